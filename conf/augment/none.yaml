@@ -1,0 +1,6 @@
+defaults:
+  - device
+  - _self_
+
+flips: false
+noise: 0

@@ -1,0 +1,15 @@
+# @package _global_
+# The recipe of the shipped `density` model.
+defaults:
+  - override /data: random_patches
+  - override /model: density
+
+name: density
+data:
+  reuse: 3
+augment:
+  depth_flips: true
+trainer:
+  precision: bf16-mixed
+  max_epochs: 45
+  patience: 45

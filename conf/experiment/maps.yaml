@@ -1,0 +1,18 @@
+# @package _global_
+# The recipe of the shipped `maps` model.
+defaults:
+  - override /data: mixed_scenes
+  - override /model: speckle
+
+name: maps
+objective: val/loss
+direction: minimize
+data:
+  reuse: 6
+augment:
+  depth_flips: true
+  shift: 3
+trainer:
+  precision: bf16-mixed
+  max_epochs: 54
+  patience: 54

@@ -1,0 +1,9 @@
+network:
+  _target_: qusnet.nets.deeplab.DeepLab
+  backbone: resnet50  # or resnet101, mobilenet_v3_large
+  targets: [hk_log10_alpha, nakagami_m]  # hk_k and hk_sigma can be added
+optimizer:
+  _target_: torch.optim.Adam
+  _partial_: true
+  lr: 1.0e-4
+scheduler: null

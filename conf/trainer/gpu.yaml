@@ -1,0 +1,6 @@
+defaults:
+  - default
+  - _self_
+
+accelerator: cuda
+precision: bf16-mixed

@@ -1,0 +1,45 @@
+"""Quantitative ultrasound: envelope statistics, simulation and learned maps.
+
+Axes are ``(frames, depth, lines)`` and units are SI throughout. NumPy in gives NumPy out; a tensor gives tensors on
+its device.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qusnet.analysis.fitting import fit_distributions as fit_distributions
+    from qusnet.analysis.maps import parametric_maps as parametric_maps
+    from qusnet.analysis.models import load_model as load_model
+    from qusnet.errors import InputError as InputError
+    from qusnet.scan.load import load_scan as load_scan
+    from qusnet.scan.masks import load_mask as load_mask
+    from qusnet.scan.scan import Scan as Scan
+    from qusnet.stats.patches import patch_statistics as patch_statistics
+    from qusnet.stats.posterior import hk_posterior as hk_posterior
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `qusnet --help` does not wait for torch.
+_HOMES = {
+    "InputError": "errors",
+    "Scan": "scan.scan",
+    "fit_distributions": "analysis.fitting",
+    "hk_posterior": "stats.posterior",
+    "load_mask": "scan.masks",
+    "load_model": "analysis.models",
+    "load_scan": "scan.load",
+    "parametric_maps": "analysis.maps",
+    "patch_statistics": "stats.patches",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qusnet' has no attribute {name!r}")
+    return getattr(import_module(f"qusnet.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,43 @@
+"""The one policy for array types, precision and devices."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qusnet.errors import InputError
+
+Array: TypeAlias = Any
+"""A NumPy array or a torch tensor; results are of the same kind as the input."""
+
+
+def as_tensor(values: Array) -> Tensor:
+    """View `values` as a contiguous tensor: double precision stays, everything else becomes single."""
+    if isinstance(values, Tensor):
+        exact = values.dtype in (torch.float64, torch.complex128, torch.complex64)
+        return (values if exact else values.float()).detach().contiguous()
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"expected numbers, got values of type {array.dtype}")
+    if array.dtype.kind == "c":
+        dtype: type = np.complex128 if array.itemsize > 8 else np.complex64
+    else:
+        dtype = np.float64 if array.dtype.kind == "f" and array.itemsize > 4 else np.float32
+    return torch.from_numpy(np.require(array, dtype, ["C", "W", "E"]))
+
+
+def like(source: Array, result: Tensor) -> Array:
+    """Return `result` as the kind of array that `source` is."""
+    return result.to(source.device) if isinstance(source, Tensor) else result.cpu().numpy()
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` to a device that exists."""
+    gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    if name == "auto":
+        return torch.device("cuda" if gpus else "cpu")
+    present = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
+    if name not in present:
+        raise InputError(f"device {name!r} is not available; this machine has: {', '.join(present)}")
+    return torch.device(name)

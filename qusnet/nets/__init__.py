@@ -1,0 +1,1 @@
+"""Networks and classical heads as plain torch modules, and their files."""

@@ -1,0 +1,91 @@
+"""What training and prediction expect of a network."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+from torch import Tensor, nn
+
+from qusnet.scan.grid import Grid
+
+Batch = dict[str, Tensor]
+"""`signal` is (batch, depth, lines) on the network's grid, complex or an envelope; `sampling` is (batch, 2) samples per
+cell. Training batches add `label` or true maps."""
+
+
+class Network(nn.Module):
+    """A module that a model file can name. Its constructor's arguments must be plain values, since they are saved.
+
+    Subclassing registers the class, so importing your own module is all that loading its models takes.
+    """
+
+    registry: ClassVar[dict[str, type["Network"]]] = {}
+
+    grid: Grid
+    """The sampling that scans are brought to."""
+    stages: tuple[str, ...] = ("train",)
+    """Trained one after another; the last builds on all the others."""
+    coarsest: float = 0.0
+    """Scans with fewer samples per resolution cell, along either axis, are refused."""
+    trained: tuple[str, ...] = ()
+    """The stages that have been trained, in order."""
+    arguments: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Network.registry[cls.__name__] = cls
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        network = super().__new__(cls)
+        bound = inspect.signature(network.__init__).bind_partial(*values, **named)  # type: ignore[misc]
+        bound.apply_defaults()
+        network.__dict__["arguments"] = {
+            name: value for name, value in bound.arguments.items() if name not in ("args", "kwargs")
+        }
+        return network
+
+    def prepare(self, batch: Batch) -> Batch:
+        """The inputs of `forward`. Augmentation comes after this and acts on `image`, so statistics belong here."""
+        return batch
+
+    @property
+    def answering(self) -> str:
+        """The stage whose output is the network's answer: the last that has been trained."""
+        return (self.trained or self.stages)[-1]
+
+    def mark_trained(self, stage: str) -> None:
+        """Record a stage as trained. That outdates the last stage, which builds on it."""
+        done = {*self.trained, stage} - ({self.stages[-1]} - {stage})
+        self.trained = tuple(name for name in self.stages if name in done)
+
+    def observe(self, stage: str, batches: Iterable[Batch]) -> None:
+        """Learn whatever scaling a stage's inputs need from prepared training batches, before its first training."""
+
+    def trainable(self, stage: str) -> nn.Module:
+        """The part that learns in a stage. Everything else is frozen."""
+        return self
+
+    def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
+        raise NotImplementedError
+
+
+class Classifier(Network):
+    """Maps a patch to (batch,) logits of fully developed speckle.
+
+    Further columns of a (batch, n) result are trained on the same label; the first is the answer.
+    """
+
+    patch: tuple[int, int]
+    """Size of a patch on the grid."""
+    smallest: tuple[int, int] | None = None
+    """The smallest frame that it takes whole in place of a patch, if any."""
+
+
+class Mapper(Network):
+    """Maps a frame to (batch, outputs, rows, columns), on any even grid over the frame."""
+
+    outputs: tuple[str, ...]
+    multiple: int = 1
+    """Frames are padded to a multiple of this."""
+    reach: int = 256
+    """How far away a sample can affect a result, which sets the overlap of tiles."""

@@ -1,0 +1,53 @@
+"""Layers that several networks share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def conv_block(
+    inputs: int, outputs: int, stride: int | tuple[int, int] = 1, size: int | tuple[int, int] = 3
+) -> nn.Sequential:
+    """Convolution, batch norm and ReLU."""
+    height, width = (size, size) if isinstance(size, int) else size
+    convolution = nn.Conv2d(inputs, outputs, (height, width), stride, (height // 2, width // 2), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Module):
+    """Two convolutions with a skip around them."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(conv_block(inputs, outputs), *conv_block(outputs, outputs)[:2])
+        self.skip = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1, bias=False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (self.body(values) + self.skip(values)).relu_()
+
+
+class Refocus(nn.Module):
+    """Learned complex filters on a baseband signal: (batch, depth, lines) -> (batch, filters, depth, lines) intensity.
+
+    They start as lateral chirps, which undo defocus of either sign, some with sharpening. Sparse scatterers then stand
+    out again, whereas developed speckle looks the same through any filter.
+    """
+
+    def __init__(self, filters: int, size: tuple[int, int], samples_per_cell: float) -> None:
+        super().__init__()
+        down, across = (torch.fft.fftfreq(32) * samples_per_cell for _ in range(2))
+        radius = down[:, None] ** 2 + across**2  # squared cycles per cell
+        chirp = torch.linspace(-1, 1, filters)[:, None, None] * 2.5 * math.pi
+        sharpen = (torch.arange(filters) % 2 * 1.2 + 0.6)[:, None, None]
+        response = torch.polar((sharpen * radius.clamp(max=0.7) - radius**3).exp(), chirp * across**2)
+        kernels = torch.fft.ifft2(response).roll((size[0] // 2, size[1] // 2), (1, 2))[:, : size[0], : size[1]]
+        weight = torch.view_as_real(kernels).movedim(3, 0).contiguous()
+        self.weight = nn.Parameter(weight + 0.01 * torch.randn_like(weight))
+
+    def forward(self, signal: Tensor) -> Tensor:
+        real, imaginary = self.weight / self.weight.square().sum((0, 2, 3), keepdim=True).sqrt()
+        weight = torch.cat([torch.stack([real, -imaginary], 1), torch.stack([imaginary, real], 1)])
+        filtered = functional.conv2d(torch.view_as_real(signal).movedim(3, 1), weight, padding="same").float()
+        return filtered.contiguous().square().unflatten(1, (2, -1)).sum(1)

@@ -1,0 +1,77 @@
+"""qusnet's own scatterer-density classifier, for any probe, with or without the phase."""
+
+import torch
+from torch import Tensor, nn
+
+from qusnet.nets.base import Batch, Classifier
+from qusnet.nets.blocks import Refocus, Residual, conv_block
+from qusnet.scan.grid import Grid
+from qusnet.scan.signal import intensity_of
+
+_CELL = 2.5
+_FLOOR = 1e-3  # of intensity relative to its mean, below which only noise is left
+
+
+class _View(nn.Module):
+    """(batch, channels, depth, lines) intensities -> gain-free features of their texture and their moments."""
+
+    def __init__(self, channels: int, width: int, logs: bool) -> None:
+        super().__init__()
+        self.logs = logs
+        self.texture = nn.Sequential(
+            conv_block(channels * (1 + logs), width),
+            conv_block(width, width, size=3 if logs else 1),
+            conv_block(width, 3 * width // 2, stride=2),
+            Residual(3 * width // 2, 3 * width // 2),
+            conv_block(3 * width // 2, 2 * width, stride=2),
+        )
+        self.size = 4 * width + 3 * channels
+
+    def forward(self, intensity: Tensor) -> Tensor:
+        intensity = intensity / (intensity.mean((2, 3), keepdim=True) + 1e-20) + _FLOOR
+        amplitude, log = intensity.sqrt(), intensity.log()
+        moments = torch.cat([values.mean((2, 3)) for values in (amplitude, log, intensity * log)], 1)
+        images = torch.cat([amplitude - 0.9, log / 3], 1) if self.logs else amplitude - 0.9
+        texture = self.texture(images.contiguous(memory_format=torch.channels_last)).float().flatten(2)
+        return torch.cat([texture.mean(2), texture.square().mean(2).add(1e-6).sqrt(), moments], 1)
+
+
+def _decision(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.BatchNorm1d(inputs),
+        nn.Linear(inputs, width),
+        nn.SiLU(),
+        nn.Linear(width, width),
+        nn.SiLU(),
+        nn.Linear(width, 1),
+    )
+
+
+class DensityNet(Classifier):
+    """One view reads the envelope; another reads the complex signal through learned refocusing filters.
+
+    The result's columns are the logit from both views and the logit from the envelope alone. Without a phase there is
+    only the second.
+    """
+
+    grid = Grid((_CELL, _CELL))
+    patch = (25, 20)
+    smallest = (15, 12)
+    coarsest = 1.25
+
+    def __init__(self, filters: int = 16, width: int = 32) -> None:
+        super().__init__()
+        self.refocus = Refocus(filters, (5, 13), _CELL)
+        self.envelope_view, self.phase_view = _View(1, width, logs=True), _View(filters, width, logs=False)
+        self.from_envelope = _decision(self.envelope_view.size + 2, 4 * width)
+        self.from_both = _decision(self.envelope_view.size + self.phase_view.size + 2, 4 * width)
+
+    def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
+        signal = inputs["signal"]
+        seen = torch.cat(
+            [self.envelope_view(intensity_of(inputs.get("envelope", signal))[:, None]), inputs["sampling"].log()], 1
+        )
+        logits = [self.from_envelope(seen)]
+        if signal.is_complex():
+            logits.insert(0, self.from_both(torch.cat([seen, self.phase_view(self.refocus(signal))], 1)))
+        return torch.cat(logits, 1).float()

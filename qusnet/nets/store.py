@@ -1,0 +1,78 @@
+"""Model files: safetensors whose metadata names a registered network and its arguments. Loading one runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from qusnet import __version__
+from qusnet.errors import InputError
+from qusnet.files import new_file
+from qusnet.nets import deeplab, density, fused, speckle  # noqa: F401  (importing registers their networks)
+from qusnet.nets.base import Network
+
+FORMAT = 1
+MODEL_FILE = "model.safetensors"
+SHIPPED = Path(__file__).parent / "weights"
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
+    """Write tensors with a versioned JSON record, atomically."""
+    metadata = {"qusnet": json.dumps({"format": FORMAT, "version": __version__, **record})}
+    with new_file(path) as scratch:
+        scratch.write_bytes(
+            save({name: values.detach().cpu().contiguous() for name, values in tensors.items()}, metadata)
+        )
+
+
+def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read what `write_tensors` wrote, given a shipped model's name, a run directory or the file."""
+    shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+    path = shipped[source] if isinstance(source, str) and source in shipped else Path(source).expanduser()
+    if path.is_dir():
+        path = path / MODEL_FILE
+    if not path.is_file():
+        raise InputError(
+            f"no model at {path}; give a run directory, a .safetensors file, or one of: {', '.join(sorted(shipped))}"
+        )
+    try:
+        with safe_open(path, "pt") as file:
+            record = json.loads((file.metadata() or {})["qusnet"])
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        newer = record["format"] > FORMAT
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a qusnet model file, or is damaged ({error})") from error
+    if newer:
+        raise InputError(f"{path} was written by the newer qusnet {record.get('version')}; upgrade to open it")
+    return tensors, record
+
+
+def save_network(network: Network, path: Path) -> None:
+    record = {"network": type(network).__name__, "arguments": network.arguments, "trained": network.trained}
+    write_tensors(path, network.state_dict(), record)
+
+
+def load_network(source: str | Path) -> Network:
+    """A saved network, in evaluation mode."""
+    tensors, record = read_tensors(source)
+    if "network" not in record:
+        raise InputError(f"{source} is a cohort classifier, which makes no maps; apply it with `qusnet predict`")
+    if record["network"] not in Network.registry:
+        raise InputError(
+            f"{source} holds a {record['network']!r}; import the module that defines that class before loading it"
+        )
+    try:
+        with torch.device("meta"):  # the file's own tensors are all that is allocated, whatever its arguments claim
+            network = Network.registry[record["network"]](**record["arguments"])
+        network.load_state_dict(tensors, assign=True)
+        network.trained = tuple(record["trained"])
+    except (RuntimeError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{source} does not fit a {record['network']}: {' '.join(str(error).split())[:200]}"
+        ) from error
+    return network.eval()

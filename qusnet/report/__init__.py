@@ -1,0 +1,1 @@
+"""Metrics, figures, HTML reports and exports."""

@@ -1,0 +1,1 @@
+"""Scans: reading them, measuring their physics, and correcting what bends envelope statistics."""

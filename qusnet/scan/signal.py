@@ -1,0 +1,110 @@
+"""Operations on (frames, depth, lines) signals: analytic signal, padding, clipping, demodulation, line phase."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_PADDING_RUN = 8  # equal samples at a line's end; fewer occur by chance in quantised echoes
+
+
+def analytic(rf: Tensor) -> Tensor:
+    """The analytic signal along depth, as `scipy.signal.hilbert` gives it."""
+    depth = rf.shape[-2]
+    spectrum = torch.fft.rfft(rf.mT)
+    spectrum[..., 1 : (depth + 1) // 2] *= 2
+    return torch.fft.ifft(spectrum, depth).mT.contiguous()
+
+
+def magnitude(signal: Tensor) -> Tensor:
+    """Absolute value at any gain; for complex data it is several times faster than `abs`."""
+    return torch.hypot(signal.real.contiguous(), signal.imag.contiguous()) if signal.is_complex() else signal
+
+
+def intensity_of(signal: Tensor) -> Tensor:
+    """Squared magnitude, for data that are already scaled near 1."""
+    return (
+        torch.addcmul(signal.real * signal.real, signal.imag, signal.imag) if signal.is_complex() else signal * signal
+    )
+
+
+def padding(signal: Tensor) -> Tensor:
+    """True where a sample holds no echo: a constant run at either end of a line, or a row of zeros."""
+    padded = torch.zeros(signal.shape, dtype=torch.bool, device=signal.device)
+    depth = signal.shape[1]
+    if signal.shape[2] >= _PADDING_RUN:
+        frame, row = (signal[:, :, :_PADDING_RUN] == 0).all(2).nonzero(as_tuple=True)
+        padded[frame, row] = (signal[frame, row] == 0).all(1, keepdim=True)
+    if depth < _PADDING_RUN:
+        return padded
+    for end, run in ((0, signal[:, :_PADDING_RUN]), (-1, signal[:, -_PADDING_RUN:])):
+        frame, line = (run == run[:, :1]).all(1).nonzero(as_tuple=True)
+        lines = signal[frame, :, line]
+        same = lines == lines[:, end, None]
+        padded[frame, :, line] |= same.cummin(1).values if end == 0 else same.flip(1).cummin(1).values.flip(1)
+    return padded
+
+
+def components(signal: Tensor) -> Tensor:
+    """What the converter digitised, on a new last axis: I and Q, or the sample itself."""
+    return torch.view_as_real(signal) if signal.is_complex() else signal[..., None]
+
+
+def converter_limits(signal: Tensor, full_scale: tuple[float, float] | None) -> tuple[float, float]:
+    """The values at which samples are clipped, or infinities.
+
+    An extreme counts as a limit where samples pile up on it, or where it is the `full_scale` of the stored integers.
+    """
+    values = components(signal).flatten()
+    least, greatest = (float(value) for value in values.aminmax())
+    limits = []
+    for side, extreme, bound in zip((-1, 1), (least, greatest), full_scale or (-torch.inf, torch.inf), strict=True):
+        margin = (greatest - least) / 100
+        distance = side * (
+            extreme - values[values < least + margin] if side < 0 else extreme - values[values > greatest - margin]
+        )
+        at_limit = int((distance == 0).sum())
+        levels = max(len(distance.unique()) - 1, 1) if at_limit > 2 * len(signal) else 1
+        piled = at_limit > 2 * len(signal) + 4 * (len(distance) - at_limit) / levels + 2 and extreme != 0
+        limits.append(extreme if piled else bound)
+    return limits[0], limits[1]
+
+
+def smooth(values: Tensor, width: float) -> Tensor:
+    """Gaussian-weighted local sums along the last axis; `width` is the standard deviation in samples."""
+    length = values.shape[-1]
+    size = length + min(int(5 * width) + 1, 2 * length)
+    lag = torch.fft.fftfreq(size, 1 / size, device=values.device)
+    kernel = torch.fft.fft(torch.exp(-0.5 * (lag / width) ** 2))
+    result = torch.fft.ifft(torch.fft.fft(values, size) * kernel)[..., :length]
+    return result if values.is_complex() else result.real
+
+
+def _compressed(signal: Tensor) -> Tensor:
+    """The signal with its phase kept and its amplitude square-rooted, so that no bright echo dominates a sum."""
+    return signal * intensity_of(signal).add_(1e-30).rsqrt_().sqrt_()
+
+
+def demodulate(signal: Tensor, cell_depth: float) -> Tensor:
+    """Shift a complex signal to baseband at its local spectral centroid; `cell_depth` is in samples."""
+    tame = _compressed(signal)
+    turns = smooth((tame[:, 1:] * tame[:, :-1].conj()).sum(2), 12 * cell_depth).angle()
+    phase = functional.pad(turns.double().cumsum(1), (1, 0)).remainder(2 * torch.pi).to(turns.dtype)
+    return signal * torch.polar(torch.ones_like(phase), -phase)[:, :, None]
+
+
+def align_lines(signal: Tensor) -> Tensor:
+    """Remove the phase steps between neighbouring lines, which scanners may scramble.
+
+    The common step always goes. Each pair's own goes only in frames whose upper and lower halves agree on it, since
+    otherwise it is the speckle's and carries information.
+    """
+    if signal.shape[2] < 2:
+        return signal
+    tame = _compressed(signal)
+    upper, lower = (half.sum(1) for half in (tame[:, :, 1:] * tame[:, :, :-1].conj()).chunk(2, 1))
+    common = (upper + lower).sum(1, keepdim=True).angle()
+    agreement = (upper.angle() - lower.angle()).cos().mean(1, keepdim=True)
+    steadiness = ((upper.angle() - common).cos() + (lower.angle() - common).cos()).mean(1, keepdim=True) / 2
+    steps = torch.where(agreement > steadiness + 0.02, (upper + lower).angle(), common)
+    phase = functional.pad(steps.cumsum(1), (1, 0))
+    return signal * torch.polar(torch.ones_like(phase), -phase)[:, None, :]

@@ -1,0 +1,1 @@
+"""Simulators, as batched torch code that runs on the training device."""

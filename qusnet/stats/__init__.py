@@ -1,0 +1,1 @@
+"""Sums over patches and windows, and the estimators and laws built on them."""

@@ -1,0 +1,319 @@
+"""The threaded, vectorised CPU twin of the CUDA kernels. `reference` documents each function."""
+
+import numpy as np
+import torch
+from numba import njit, prange, uint64
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qusnet.stats.kernels.layout import (
+    BINS,
+    CHANNELS,
+    LOGS,
+    PATCH_COLUMNS,
+    PRESENT,
+    TINY,
+    WEIGHTED_LOG,
+    mean_dtype,
+    strided,
+)
+from qusnet.stats.kernels.scalar import OPTIONS, from_ordinal, log, ordinal, threads
+
+NAME = "numba"
+
+_CHUNK = 1024  # samples handled at a time within a patch, to stay in the first-level cache
+_LANES = 64  # rows are padded to a multiple of this, so that loops have no scalar tail
+
+# Inner loops allocate nothing, so they skip numba's atomic reference counts. Unsigned indices spare the check for
+# negative ones, which would stop vectorisation.
+_inner = njit(_nrt=False, **OPTIONS)
+_parallel = njit(parallel=True, cache=True, **OPTIONS)
+
+
+def extremes(rows: Tensor) -> Tensor:
+    out = torch.empty(len(rows), 4, dtype=torch.float64)
+    with threads():
+        _extremes(rows.numpy(), out.numpy())
+    return out
+
+
+def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> tuple[Tensor, Tensor, Tensor]:
+    limits = torch.empty(len(rows), 4, dtype=torch.float64)
+    sums = torch.zeros(len(rows), PATCH_COLUMNS, dtype=torch.float64)
+    counts = torch.zeros(len(rows), BINS * histogram, dtype=torch.int32)
+    with threads() as parts:
+        _patch_sums(rows.numpy(), float(exponent), parts, limits.numpy(), sums.numpy(), counts.numpy())
+    return limits, sums, counts
+
+
+def window_means(
+    frames: Tensor,
+    gain: Tensor,
+    floor: Tensor,
+    kind: int,
+    exponent: float,
+    window: tuple[int, int],
+    stride: tuple[int, int],
+) -> Tensor:
+    count, depth, lines = frames.shape
+    shape = (CHANNELS[kind], count, strided(depth, stride[0]), strided(lines, stride[1]))
+    out = torch.empty(shape, dtype=mean_dtype(kind, frames.dtype))
+    with threads() as workers:
+        parts = 1 if count % workers == 0 else min(workers, shape[2])
+        _window_means(
+            frames.numpy(), gain.numpy(), floor.numpy(), kind, float(exponent), window, stride, parts, out.numpy()
+        )
+    return out
+
+
+@_inner
+def _row_extremes(row: NDArray, out: NDArray) -> None:
+    real = row.dtype.type
+    zero, infinite = ordinal(real(0)), ordinal(real(np.inf))
+    least, least_positive, greatest, count = infinite, infinite, zero, 0
+    for index in range(len(row)):
+        value = row[index]
+        bits = ordinal(value + real(0))  # the sum turns -0.0 into 0.0
+        least = min(least, bits if value == value else infinite)
+        least_positive = min(least_positive, bits if value > 0 else infinite)
+        greatest = max(greatest, bits if value > 0 else zero)
+        count += value == value
+    out[0], out[1], out[2], out[3] = from_ordinal(least), from_ordinal(least_positive), from_ordinal(greatest), count
+
+
+@_parallel
+def _extremes(rows: NDArray, out: NDArray) -> None:
+    for row in prange(len(rows)):
+        _row_extremes(rows[row], out[row])
+
+
+@_inner
+def _bases(row: NDArray, gain: float, floor: float, exponent: float, out: NDArray) -> None:
+    """The quantity whose powers are summed; zero for absent samples."""
+    if exponent == 1:
+        for index in range(len(row)):
+            out[index] = row[index] * gain
+    elif exponent == 0.5:
+        for index in range(len(row)):
+            out[index] = np.sqrt(row[index] * gain)
+    elif exponent == 0:
+        for index in range(len(row)):
+            out[index] = log(max(row[index] * gain, floor))
+    else:
+        for index in range(len(row)):
+            out[index] = (row[index] * gain) ** exponent
+    for index in range(len(row)):
+        out[index] = out[index] if row[index] == row[index] else 0
+
+
+@_inner
+def _add_sums(row: NDArray, gain: float, floor: float, bases: NDArray, sums: NDArray) -> None:
+    real = row.dtype.type
+    power = logs = weighted = real(0)  # a chunk is short enough to sum in the samples' precision
+    for index in range(len(row)):
+        present = row[index] == row[index]
+        amplitude = row[index] * gain if present else real(0)
+        logarithm = real(2) * log(max(amplitude, floor))
+        power += amplitude * amplitude
+        logs += logarithm if present else real(0)
+        weighted += amplitude * amplitude * logarithm
+    first = second = third = fourth = 0.0
+    for index in range(len(row)):
+        base = np.float64(bases[index])
+        square = base * base
+        first += base
+        second += square
+        third += square * base
+        fourth += square * square
+    for column, total in enumerate(
+        (np.float64(power), np.float64(logs), np.float64(weighted), first, second, third, fourth)
+    ):
+        sums[column] += total
+
+
+@_inner
+def _add_counts(row: NDArray, gain: float, low: float, bins: NDArray, tallies: NDArray) -> None:
+    real = row.dtype.type
+    per_intensity = real(BINS) / (real(1) - low)
+    for index in range(len(row)):
+        amplitude = row[index] * gain
+        position = (amplitude * amplitude - low) * per_intensity
+        position = min(position, real(BINS - 1)) if position > 0 else real(0)
+        # Four interleaved tallies keep consecutive increments independent; absent samples go to a spare bin.
+        bins[index] = np.int32(position if amplitude == amplitude else real(BINS)) * 4 + (index & 3)
+    for index in range(len(row)):
+        tallies[bins[index]] += 1
+
+
+@njit(**OPTIONS)
+def _patch_run(rows: NDArray, exponent: float, limits: NDArray, sums: NDArray, counts: NDArray) -> None:
+    real = rows.dtype.type
+    bases, bins = np.empty(_CHUNK, rows.dtype), np.empty(_CHUNK, np.uint32)
+    tallies = np.empty(4 * (BINS + 1), np.int32)
+    for row in range(len(rows)):
+        _row_extremes(rows[row], limits[row])
+        gain = real(1 / limits[row, 2])
+        floor = real(max(limits[row, 1] * gain / 2, TINY))
+        low = real(limits[row, 0]) * gain
+        tallies[:] = 0
+        for start in range(0, rows.shape[1], _CHUNK):
+            chunk = rows[row, start : start + _CHUNK]
+            _bases(chunk, gain, floor, exponent, bases)
+            _add_sums(chunk, gain, floor, bases, sums[row])
+            if counts.shape[1]:
+                _add_counts(chunk, gain, low * low, bins, tallies)
+        for index in range(4 * counts.shape[1]):
+            counts[row, index // 4] += tallies[index]
+
+
+@_parallel
+def _patch_sums(rows: NDArray, exponent: float, parts: int, limits: NDArray, sums: NDArray, counts: NDArray) -> None:
+    for part in prange(parts):
+        first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
+        _patch_run(rows[first:last], exponent, limits[first:last], sums[first:last], counts[first:last])
+
+
+@_inner
+def _mirror(index: int, length: int) -> int:
+    if 0 <= index < length:
+        return index
+    index %= 2 * length
+    return min(index, 2 * length - 1 - index)
+
+
+@_inner
+def _row_terms(row: NDArray, gain: float, floor: float, kind: int, exponent: float, span: int, out: NDArray) -> None:
+    """Write each channel's terms for one row, `span` apart."""
+    real, step = row.dtype.type, uint64(span)
+    if kind == PRESENT:
+        for index in range(len(row)):
+            out[index] = row[index] == row[index]
+    elif kind == LOGS:
+        for index in range(len(row)):
+            amplitude = row[index] * gain
+            present = amplitude == amplitude
+            out[index] = amplitude * amplitude if present else real(0)
+            out[step + uint64(index)] = real(2) * log(max(amplitude, floor) if present else real(1))
+    elif kind == WEIGHTED_LOG:
+        for index in range(len(row)):
+            amplitude = row[index] * gain if row[index] == row[index] else real(0)
+            out[index] = amplitude * amplitude * real(2) * log(max(amplitude, floor))
+    else:
+        _bases(row, gain, floor, exponent, out)
+        for channel in range(1, 4):
+            below, here = out[(channel - 1) * span :], out[channel * span :]
+            for index in range(len(row)):
+                here[index] = below[index] * out[index]
+
+
+@_inner
+def _add(first: NDArray, second: NDArray, count: int, out: NDArray) -> None:
+    for index in range(count):
+        out[index] = first[index] + second[index]
+
+
+@_inner
+def _accumulate(values: NDArray, count: int, total: NDArray) -> None:
+    for index in range(count):
+        total[index] += values[index]
+
+
+@_inner
+def _sum_across(work: NDArray, count: int, width: int) -> int:
+    """Sliding sums of `work[0]`, from runs whose length doubles, all by vector additions. Returns the row they are in."""
+    runs, total = 0, work[2]
+    length, done = 1, 0
+    while length != width:
+        if width & length:
+            if done == 0:
+                total[:] = 0
+            _accumulate(work[runs, done:], count, total)
+            done += length
+        if done == width:
+            return 2
+        _add(work[runs], work[runs, length:], count, work[1 - runs])
+        runs, length = 1 - runs, 2 * length
+    return runs
+
+
+@_inner
+def _emit(
+    work: NDArray, lines: int, span: int, window: tuple[int, int], step: int, out: NDArray, frame: int, row: int
+) -> None:
+    """Turn one row of sums along depth, in `work[0]`, into that row's window means."""
+    width, left = window[1], window[1] // 2
+    for channel in range(len(out)):
+        line = work[0, channel * span :]
+        for index in range(left):
+            line[index] = line[left + _mirror(index - left, lines)]
+        for index in range(lines, lines + width - 1 - left):
+            line[left + index] = line[left + _mirror(index, lines)]
+    sums = work[_sum_across(work, len(out) * span, width)]
+    weight = out.dtype.type(1 / (window[0] * width))
+    for channel in range(len(out)):
+        source, target = sums[channel * span :], out[channel, frame, row]
+        if step == 1:
+            for index in range(len(target)):
+                target[index] = source[index] * weight
+        else:
+            for index in range(len(target)):
+                target[index] = source[index * step] * weight
+
+
+@njit(**OPTIONS)
+def _window_run(
+    image: NDArray,
+    gain: float,
+    floor: float,
+    kind: int,
+    exponent: float,
+    window: tuple[int, int],
+    stride: tuple[int, int],
+    start: int,
+    stop: int,
+    out: NDArray,
+    frame: int,
+) -> None:
+    """Window means for rows `start` to `stop`.
+
+    Rows are taken in blocks as high as the window. Each window is then the end of one block plus the start of the
+    next, which costs the same at any height and needs no subtraction.
+    """
+    (depth, lines), (height, width) = image.shape, window
+    span = -(-(lines + width - 1) // _LANES) * _LANES
+    count, left, top = len(out) * span, width // 2, height // 2
+    block = np.zeros((height, count), out.dtype)
+    head = np.zeros(count, out.dtype)
+    work = np.zeros((3, count + width), out.dtype)
+    for offset in range(height):
+        _row_terms(image[_mirror(start + offset - top, depth)], gain, floor, kind, exponent, span, block[offset])
+    for base in range(start, stop, height):
+        for offset in range(height - 2, -1, -1):
+            _accumulate(block[offset + 1], count, block[offset])
+        head[:] = 0
+        for row in range(base, min(base + height, stop)):
+            tail = block[row - base]
+            if row % stride[0] == 0:
+                _add(tail, head, count, work[0, left:])
+                _emit(work, lines, span, window, stride[1], out, frame, row // stride[0])
+            _row_terms(image[_mirror(row + height - top, depth)], gain, floor, kind, exponent, span, tail)
+            _accumulate(tail, count, head)
+
+
+@_parallel
+def _window_means(
+    frames: NDArray,
+    gain: NDArray,
+    floor: NDArray,
+    kind: int,
+    exponent: float,
+    window: tuple[int, int],
+    stride: tuple[int, int],
+    parts: int,
+    out: NDArray,
+) -> None:
+    depth = frames.shape[1]
+    for job in prange(len(frames) * parts):
+        frame, part = np.int64(job) // parts, np.int64(job) % parts
+        start, stop = depth * part // parts, depth * (part + 1) // parts
+        _window_run(frames[frame], gain[frame], floor[frame], kind, exponent, window, stride, start, stop, out, frame)

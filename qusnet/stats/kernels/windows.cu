@@ -1,0 +1,74 @@
+// Sliding-window means, one axis at a time. SUM is the type of the sums and KIND what is summed.
+// A thread takes one run of positions as long as the window. Each of its windows is the end of that run plus the start
+// of the next, so the cost per sample does not grow with the window and no sum is ever subtracted.
+#include "common.cuh"
+
+typedef SUM sum_t;
+constexpr int CHANNELS = KIND == POWERS ? 4 : KIND == LOGS ? 2 : 1;
+
+__device__ inline index_t mirror(index_t index, index_t length) {
+    if (index >= 0 && index < length) return index;
+    index = (index % (2 * length) + 2 * length) % (2 * length);
+    return index < length ? index : 2 * length - 1 - index;
+}
+
+// `add(position, totals)` adds the terms found at a position. Channel c of output j goes to out[c * plane + j * step].
+template <int N, class Add>
+__device__ void slide(Add add, index_t length, index_t window, index_t stride, index_t run, sum_t weight,
+                      sum_t* out, index_t step, index_t plane) {
+    const index_t start = run * window, before = window / 2;
+    sum_t tail[N] = {}, head[N] = {};
+    for (index_t at = start + window - 1; at >= start; --at) {
+        add(mirror(at - before, length), tail);
+        if (at < length && int(at) % int(stride) == 0)
+            for (int c = 0; c < N; ++c) out[c * plane + int(at) / int(stride) * step] = tail[c] * weight;
+    }
+    for (index_t at = start + 1; at < start + window && at < length; ++at) {
+        add(mirror(at + window - 1 - before, length), head);
+        if (int(at) % int(stride) == 0)
+            for (int c = 0; c < N; ++c) out[c * plane + int(at) / int(stride) * step] += head[c] * weight;
+    }
+}
+
+// (count, depth, lines) samples -> (CHANNELS, count, rows, lines). Neighbouring threads take neighbouring lines.
+extern "C" __global__ void along_depth(const real* __restrict__ frames, const real* __restrict__ gains,
+                                       const real* __restrict__ floors, double exponent, index_t count, index_t depth,
+                                       index_t lines, index_t window, index_t stride, sum_t* __restrict__ out) {
+    const index_t runs = (depth + window - 1) / window, rows = (depth + stride - 1) / stride;
+    const index_t job = index_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (job >= count * runs * lines) return;
+    const index_t line = job % lines, run = job / lines % runs, frame = job / lines / runs;
+    const real* column = frames + frame * depth * lines + line;
+    const real gain = gains[frame], lowest = floors[frame];
+
+    auto add = [=](index_t row, sum_t* totals) {
+        const real amplitude = column[row * lines] * gain;
+        if (amplitude != amplitude) return;
+        const real logarithm = log(fmax(amplitude, lowest));
+        if constexpr (KIND == PRESENT) {
+            totals[0] += 1;
+        } else if constexpr (KIND == LOGS) {
+            totals[0] += amplitude * amplitude;
+            totals[CHANNELS - 1] += 2 * logarithm;
+        } else if constexpr (KIND == WEIGHTED_LOG) {
+            totals[0] += amplitude * amplitude * 2 * logarithm;
+        } else {
+            const sum_t base = base_of(amplitude, logarithm, real(exponent));
+            sum_t power = 1;
+            for (int c = 0; c < CHANNELS; ++c) totals[c] += power *= base;
+        }
+    };
+    slide<CHANNELS>(add, depth, window, stride, run, sum_t(1) / window, out + frame * rows * lines + line, lines,
+                    count * rows * lines);
+}
+
+// (rows, lines) means -> (rows, columns).
+extern "C" __global__ void across_lines(const sum_t* __restrict__ means, index_t rows, index_t lines, index_t window,
+                                        index_t stride, sum_t* __restrict__ out) {
+    const index_t runs = (lines + window - 1) / window, columns = (lines + stride - 1) / stride;
+    const index_t job = index_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (job >= rows * runs) return;
+    const sum_t* row = means + job / runs * lines;
+    auto add = [=](index_t line, sum_t* totals) { totals[0] += row[line]; };
+    slide<1>(add, lines, window, stride, job % runs, sum_t(1) / window, out + job / runs * columns, 1, 0);
+}

@@ -1,0 +1,124 @@
+"""Statistics and Nakagami estimators, each a batched function of `Sums`. Constant groups give NaN."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from qusnet.stats.kernels.fuse import fused, index_of
+from qusnet.stats.sums import PatchSums, Sums, shared
+
+_M_STEPS = 8192
+
+
+@shared
+def mean_and_variance(sums: Sums, exponent: float) -> tuple[Tensor, Tensor]:
+    """Of a^exponent, or of ln a for exponent 0."""
+    first, second = sums.powers(exponent)[:2]
+    variance = second - first**2
+    return first, torch.where(variance > 1e-12 * second, variance, torch.nan)
+
+
+def snr(sums: Sums, exponent: float = 1.0) -> Tensor:
+    """R: mean over standard deviation of A^exponent."""
+    mean, variance = mean_and_variance(sums, exponent)
+    return mean * variance.rsqrt()
+
+
+def skewness(sums: Sums, exponent: float = 1.0) -> Tensor:
+    """S of A^exponent, or of ln A for exponent 0."""
+    mean, variance = mean_and_variance(sums, exponent)
+    return (sums.powers(exponent)[2] - mean * (3 * variance + mean**2)) / (variance * variance.sqrt())
+
+
+def kurtosis(sums: Sums, exponent: float = 1.0) -> Tensor:
+    """Of A^exponent; 3 for a normal law."""
+    mean, variance = mean_and_variance(sums, exponent)
+    _, second, third, fourth = sums.powers(exponent)
+    return (fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))) / variance**2
+
+
+@shared
+def u_statistic(sums: Sums) -> Tensor:
+    """U = <ln I> - ln <I>."""
+    intensity, log = sums.logs
+    u = log - intensity.log()
+    return u.masked_fill_((u > -sums.resolution) | (intensity == 0), torch.nan)
+
+
+@shared
+def x_statistic(sums: Sums) -> Tensor:
+    """X = <I ln I> / <I> - <ln I>."""
+    intensity, log = sums.logs
+    x = sums.weighted_log / intensity - log
+    return x.masked_fill_(x < 2 * sums.resolution, torch.nan)
+
+
+def entropy(sums: Sums) -> Tensor:
+    """Shannon entropy, in nats, of the 100-bin histogram of intensity."""
+    return sums.each(_entropy)["entropy"]
+
+
+def _entropy(patches: PatchSums) -> dict[str, Tensor]:
+    shares = patches.histogram.to(patches.dtype) / patches.count[:, None].to(patches.dtype)
+    value = -(shares * shares.clamp(min=1e-30).log()).sum(1)
+    return {"entropy": torch.where(patches.limits[:, 0] < patches.limits[:, 2], value, torch.nan)}
+
+
+def solve_nakagami_m(y: Tensor) -> Tensor:
+    """The root m of ln m - digamma(m) = y, by Newton's method on 1/m."""
+    m = (3 - y + ((y - 3) ** 2 + 24 * y).sqrt()) / (12 * y)
+    for _ in range(6):
+        m = 1 / (1 / m + (m.log() - m.digamma() - y) / (m**2 * (1 / m - m.polygamma(1))))
+    return m
+
+
+@cache
+def _m_table(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """The product m y, which stays within 1/2 and 1, at even steps of y / (1 + y)."""
+    share = torch.arange(1, _M_STEPS, dtype=torch.float64) / _M_STEPS
+    y = share / (1 - share)
+    return torch.cat([y.new_tensor([0.5]), solve_nakagami_m(y) * y, y.new_tensor([1.0])]).to(device, dtype)
+
+
+def _m_formula(intensity: Tensor, log: Tensor, table: Tensor) -> Tensor:
+    y = torch.log(intensity) - log
+    position = y / (y + 1) * _M_STEPS
+    index = index_of(position, _M_STEPS - 1)
+    product = table[index] + (table[index + 1] - table[index]) * (position - index)
+    return torch.where((y > table[_M_STEPS + 1]) & (intensity > 0), product / y, torch.nan)
+
+
+_m_from_means = fused(_m_formula)
+
+
+@shared
+def nakagami_m(sums: Sums) -> Tensor:
+    """Maximum-likelihood m, with no floor at 0.5."""
+    intensity, log = sums.logs
+    table = torch.cat([_m_table(log.device, log.dtype), log.new_full((1,), sums.resolution)])
+    return _m_from_means(intensity, log, table)
+
+
+def greenwood_durand(y: Tensor) -> Tensor:
+    """Greenwood and Durand's approximation to the maximum-likelihood m, for y = -U up to 17."""
+    small = (0.5000876 + 0.1648852 * y - 0.0544274 * y**2) / y
+    large = (8.898919 + 9.059950 * y + 0.9775373 * y**2) / (y * (17.79728 + 11.968477 * y + y**2))
+    return torch.where(y <= 0.5772, small, large)
+
+
+def nakagami_m_moment(sums: Sums) -> Tensor:
+    """<I>^2 / var(I)."""
+    return snr(sums, 2.0) ** 2
+
+
+def nakagami_omega(sums: Sums) -> Tensor:
+    """Mean intensity, float64, in the samples' unit squared."""
+    intensity = sums.logs[0].double()
+    return torch.where(intensity > 0, intensity * sums.scale**2, torch.nan)
+
+
+def t_statistic(sums: Sums, moment: bool = False) -> Tensor:
+    """Twice the log-likelihood ratio of Nakagami against Rayleigh; `moment` puts the moment estimate in m's place."""
+    m = (nakagami_m_moment(sums) if moment else nakagami_m(sums)).double()
+    return 2 * sums.count * (m * m.log() - m.lgamma() + (m - 1) * (u_statistic(sums).double() - 1))

@@ -1,0 +1,109 @@
+"""Sums over sliding windows."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from qusnet.stats.kernels import backend
+from qusnet.stats.kernels.layout import LOGS, POWERS, PRESENT, TINY, WEIGHTED_LOG
+from qusnet.stats.kernels.reference import mirrored
+from qusnet.stats.sums import Estimates, PatchSums, Sums, shared
+
+Triple = tuple[int, int, int]
+
+_GATHERED = 1 << 19  # samples copied out at a time for estimators that need them; 64 times more on a GPU
+
+
+class WindowSums(Sums):
+    """Sums over centred windows of (frames, depth, lines) amplitudes, in which NaN marks an absent sample.
+
+    Depth and lines are mirrored at the borders. Frames are not: the caller supplies the neighbours that a window
+    spanning several frames needs. `limits` holds each frame's `extremes`. Estimators that need the samples skip the
+    windows where `wanted` is false.
+    """
+
+    def __init__(self, frames: Tensor, limits: Tensor, window: Triple, stride: Triple) -> None:
+        super().__init__(frames.dtype)
+        self.frames, self.window, self.stride = frames, window, stride
+        self.wanted: Tensor | None = None
+        self.complete = bool(limits[:, 3].sum() == frames.numel())
+        least_positive, greatest = limits[:, 1], limits[:, 2]
+        if window[0] > 1:  # frames that share windows must share a unit
+            least_positive, greatest = least_positive.min().expand(len(frames)), greatest.max().expand(len(frames))
+        self._greatest = greatest
+        self._gain = (1 / greatest).to(frames.dtype)
+        self._floor = (least_positive / greatest / 2).clamp(min=TINY).to(frames.dtype)
+
+    def _accumulate(self, kind: int, exponent: float = 1.0) -> Tensor:
+        kernels = backend(self.frames.device)
+        means = kernels.window_means(
+            self.frames, self._gain, self._floor, kind, exponent, self.window[1:], self.stride[1:]
+        )
+        return _mean_over_frames(means, self.window[0])[:, :: self.stride[0]]
+
+    def _means(self, kind: int, exponent: float = 1.0) -> Tensor:
+        means = self._accumulate(kind, exponent)
+        return means if self.complete else means.div_(self.fraction)
+
+    @cached_property
+    def fraction(self) -> Tensor:
+        """The share of each window's samples that are present."""
+        return self._accumulate(PRESENT)[0]
+
+    @property
+    def scale(self) -> Tensor:
+        return self._greatest[: len(self.frames) - self.window[0] + 1 : self.stride[0], None, None]
+
+    @property
+    def count(self) -> Tensor:
+        size = math.prod(self.window)
+        return self.frames.new_full((), size) if self.complete else (self.fraction * size).round()
+
+    @cached_property
+    def logs(self) -> Tensor:
+        return self._means(LOGS)
+
+    @cached_property
+    def weighted_log(self) -> Tensor:
+        return self._means(WEIGHTED_LOG)[0]
+
+    @shared
+    def powers(self, exponent: float) -> Tensor:
+        return self._means(POWERS, exponent)
+
+    def each(self, estimator: Callable[[PatchSums], Estimates]) -> Estimates:
+        device, size = self.frames.device, math.prod(self.window)
+        windows = self.frames
+        for axis in (1, 2):
+            windows = windows.index_select(axis, mirrored(windows.shape[axis], self.window[axis], device))
+        for axis in range(3):
+            windows = windows.unfold(axis, self.window[axis], self.stride[axis])
+        shape = windows.shape[:3]
+        wanted = torch.ones(shape, dtype=torch.bool, device=device) if self.wanted is None else self.wanted.clone()
+        wanted[0, 0, 0] = True  # so that the estimator always names its results
+        out: Estimates = {}
+        for places in wanted.nonzero().split(max(_GATHERED * (64 if device.type == "cuda" else 1) // size, 1)):
+            place = places.unbind(1)
+            for name, values in estimator(PatchSums(windows[place].reshape(-1, size).contiguous())).items():
+                if name not in out:
+                    out[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
+                out[name][place] = values
+        return out
+
+
+def _mean_over_frames(means: Tensor, size: int) -> Tensor:
+    """Means over `size` consecutive frames (axis 1), from runs whose length doubles, without subtraction."""
+    if size == 1:
+        return means
+    count = means.shape[1] - size + 1
+    total, done = torch.zeros_like(means[:, :count]), 0
+    for bit in range(size.bit_length()):
+        if bit:
+            means = means[:, : -(1 << bit - 1)] + means[:, 1 << bit - 1 :]
+        if size >> bit & 1:
+            total += means[:, done : done + count]
+            done += 1 << bit
+    return total.div_(size)

@@ -1,0 +1,84 @@
+"""The Hydra entry point behind `python train.py` and `qusnet train`."""
+
+import os
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import InstantiationException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue
+
+from qusnet.errors import InputError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+OmegaConf.register_new_resolver(
+    "path_or", lambda path, default: path if isinstance(path, str) else default, replace=True
+)
+
+
+def main(overrides: list[str] | None = None) -> None:
+    command = sys.argv
+
+    def job(config: DictConfig) -> float | None:
+        sys.argv = command  # DDP starts the other ranks with this
+        return _job(config)
+
+    sys.argv = command if overrides is None else [command[0], *overrides]
+    hydra.main(str(CONF), "config", version_base="1.3")(job)()
+
+
+def _user_error(error: Exception) -> str | None:
+    """The one-line message of an error that the user's settings or files caused."""
+    if isinstance(error, InstantiationException) and isinstance(error.__cause__, InputError | TypeError | ImportError):
+        return str(error.__cause__)
+    if isinstance(error, MissingMandatoryValue):
+        return f"set {error.full_key}=..."
+    return str(error) if isinstance(error, InputError | OSError) else None
+
+
+def _job(config: DictConfig) -> float | None:
+    from qusnet.training.job import run_job
+
+    runtime = HydraConfig.get()
+    folder = Path(runtime.runtime.output_dir)
+    sweeping = runtime.mode == RunMode.MULTIRUN
+    try:
+        if not sweeping:
+            return run_job(config, folder)
+        group = Path(runtime.sweep.dir).name
+        return _in_own_processes(config, folder, group) if _starts_ranks(config) else run_job(config, folder, group)
+    except Exception as error:
+        message = _user_error(error)
+        if not sweeping:
+            if message is None:
+                raise
+            sys.exit(f"error: {message}")
+        from qusnet.training.sweeps import record_failure
+
+        print(f"error in job {folder.name}: {message}" if message else traceback.format_exc(), file=sys.stderr)
+        return record_failure(config, folder, message or traceback.format_exc())
+
+
+def _starts_ranks(config: DictConfig) -> bool:
+    from qusnet.training.sweeps import is_distributed
+
+    return is_distributed(config) and int(os.environ.get("SLURM_NTASKS", "1")) == 1
+
+
+def _in_own_processes(config: DictConfig, folder: Path, group: str) -> float | None:
+    """Run a sweep's multi-device job as a command of its own; otherwise each of its ranks would rerun the whole sweep."""
+    from qusnet.report.runs import read_run
+    from qusnet.training.job import claim
+
+    config.sweep_group = group
+    claim(config, folder)
+    if subprocess.run([sys.executable, "-m", "qusnet", "train", f"resume='{folder}'"], check=False).returncode:
+        raise InputError("its processes failed; their message is above")
+    return read_run(folder).metrics[config.objective]

@@ -1,0 +1,116 @@
+"""One job, from its config to a finished run directory."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from omegaconf import DictConfig, OmegaConf
+from pytorch_lightning.utilities import rank_zero_only
+
+from qusnet.arrays import pick_device
+from qusnet.errors import InputError, unknown
+from qusnet.files import new_file, write_json
+from qusnet.nets.store import FORMAT, MODEL_FILE, save_network
+from qusnet.report.page import Page
+from qusnet.report.runs import CONFIG, METRICS
+from qusnet.training.stages import build, initial_network, planned_stages, train_stage
+
+
+def _quieten() -> None:
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    for message in (
+        r".*module\(s\) in eval mode",  # frozen branches
+        r".*smaller than the logging interval",
+        r".*configure_optimizers` returned `None`",
+        r".*sync_dist=True",  # scores are gathered before they are logged
+        r".*is already in progress and newly created",  # stages share a wandb run
+        r".*LeafSpec",
+    ):
+        warnings.filterwarnings("ignore", message)
+
+
+def claim(config: DictConfig, folder: Path) -> None:
+    """Record the resolved config, which `resume=` reads back."""
+    if (folder / CONFIG).exists():
+        raise InputError(
+            f"{folder} already holds a run; continue it with resume={folder}, or choose another hydra.run.dir"
+        )
+    with new_file(folder / CONFIG) as scratch:
+        scratch.write_text(OmegaConf.to_yaml({"format": FORMAT, **plain(config), "resume": None}), "utf-8")
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float | None:
+    """Train and evaluate. Returns the `objective` metric on rank 0."""
+    _quieten()
+    leader = rank_zero_only.rank == 0
+    resumed = bool(config.resume)
+    if resumed:
+        if not (folder / CONFIG).is_file():
+            raise InputError(f"{folder} holds no run to resume")
+        saved = OmegaConf.load(folder / CONFIG)
+        assert isinstance(saved, DictConfig)
+        config, sweep = saved, saved.sweep_group
+
+    pl.seed_everything(config.seed, verbose=False)
+    data, tracker = build(config.data), build(config.logger)
+    work = (
+        _cohort_work(config, data, folder)
+        if "features" in config.model
+        else _network_work(config, data, folder, tracker)
+    )
+    if leader and not resumed:
+        claim(config, folder)
+    failed = True
+    try:
+        if leader:
+            tracker.start(plain(config), folder, sweep, data.simulated)
+        outcome = work()
+        if leader:
+            metrics, page = outcome
+            page.write(folder / "report.html")
+            write_json(folder / METRICS, metrics)
+            tracker.results(metrics, page, folder)
+        failed = False
+    finally:
+        tracker.finish(failed)
+    if not leader:
+        return None
+    print(f"Report: {(folder / 'report.html').resolve()}")
+    if config.objective not in metrics and sweep:
+        raise unknown("objective", config.objective, metrics)
+    return metrics.get(config.objective)
+
+
+def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> Any:
+    """Check everything that can be checked, and return the work itself."""
+    network = initial_network(config)
+    stages = planned_stages(config, network)
+    data.bind(network)
+
+    def work() -> tuple[dict[str, float], Page] | None:
+        outcomes = {
+            stage: train_stage(config, network, stage, data, folder / stage, tracker.logger) for stage in stages
+        }
+        if rank_zero_only.rank != 0:
+            return None
+        save_network(network, folder / MODEL_FILE)
+
+        from qusnet.training.evaluation import evaluate
+
+        device = pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto")
+        return evaluate(config.name, network.to(device).eval(), data, outcomes, device)
+
+    return work
+
+
+def _cohort_work(config: DictConfig, data: Any, folder: Path) -> Any:
+    from qusnet.training.cohort_job import cohort_work
+
+    return cohort_work(config, data, folder)

@@ -1,0 +1,119 @@
+"""Training a network's stages in one run directory, each in its own folder with a completion marker."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from hydra.utils import instantiate
+from omegaconf import DictConfig
+from pytorch_lightning.loggers import Logger
+
+from qusnet.errors import InputError, unknown
+from qusnet.files import write_json
+from qusnet.nets.base import Network
+from qusnet.nets.store import MODEL_FILE, load_network, save_network
+from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest
+from qusnet.training.data import BatchData
+from qusnet.training.tasks import OnePass, task_for
+
+DONE = "done.json"
+
+
+def build(node: Any) -> Any:
+    """Instantiate a config node with plain containers, which checkpoints and model files can hold."""
+    return None if node is None else instantiate(node, _convert_="all")
+
+
+def initial_network(config: DictConfig) -> Network:
+    """A new network, or the one that `init` names; further entries of `init` add the stages that they have trained."""
+    if config.init is None:
+        if config.finetune:
+            raise InputError(
+                "finetune= needs the model to start from: add init=RUN_DIRECTORY or a shipped model's name"
+            )
+        return build(config.model.network)
+    network, *others = (
+        load_network(str(source)) for source in ([config.init] if isinstance(config.init, str) else config.init)
+    )
+    for other in others:
+        if (type(other), other.arguments) != (type(network), network.arguments):
+            raise InputError("the models in init= are different networks, so their stages cannot be joined")
+        for stage in other.trained:
+            network.trainable(stage).load_state_dict(other.trainable(stage).state_dict())
+            network.mark_trained(stage)
+    return network
+
+
+def planned_stages(config: DictConfig, network: Network) -> list[str]:
+    if config.finetune and config.finetune.adapt:
+        return [network.answering]
+    wanted = (
+        [config.stages]
+        if isinstance(config.stages, str)
+        else list(network.stages if config.stages is None else config.stages)
+    )
+    for stage in set(wanted) - set(network.stages):
+        raise unknown("stage", stage, network.stages)
+    lacking = [stage for stage in network.stages[:-1] if stage not in (*wanted, *network.trained)]
+    if network.stages[-1] in wanted and lacking:
+        raise InputError(
+            f"stage {network.stages[-1]} builds on {' and '.join(lacking)}; train them too, or give init=EARLIER_RUN"
+        )
+    if not wanted and not network.trained:
+        raise InputError("stages=[] only evaluates, so it needs init=RUN_DIRECTORY")
+    return [stage for stage in network.stages if stage in wanted]
+
+
+def train_stage(
+    config: DictConfig,
+    network: Network,
+    stage: str,
+    data: BatchData,
+    folder: Path,
+    logger_for: Callable[[Path], Logger],
+) -> dict[str, Any]:
+    """Train one stage, or pick it up where it stopped. Every rank ends with rank 0's best weights.
+
+    Returns the stage's `history` and `best_epoch`.
+    """
+    if (folder / DONE).exists():
+        network.load_state_dict(load_network(folder).state_dict())
+        network.mark_trained(stage)
+        return json.loads((folder / DONE).read_text("utf-8"))
+
+    options = build(config.trainer)
+    network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)  # type: ignore[call-overload]
+    optimizer = build(config.model.optimizer)
+    if config.finetune and not config.finetune.adapt:
+        optimizer.keywords["lr"] *= config.finetune.rate
+    kind = task_for(network, adapt=bool(config.finetune and config.finetune.adapt))
+    task = kind(
+        network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
+    )
+    keeper = KeepBest(folder, options.pop("patience"))
+    if isinstance(task, OnePass):
+        options.update(max_epochs=1, limit_train_batches=1, gradient_clip_val=None)
+    if options["max_epochs"] < 1:
+        raise InputError("trainer.max_epochs must be at least 1")
+    trainer = pl.Trainer(
+        **options,
+        logger=logger_for(folder),
+        callbacks=[keeper],
+        plugins=[AtomicCheckpoints()],
+        num_sanity_val_steps=0,
+        enable_model_summary=False,
+        use_distributed_sampler=False,
+    )
+    trainer.fit(task, datamodule=data, ckpt_path=folder / LAST if (folder / LAST).exists() else None, weights_only=True)
+
+    network.load_state_dict(trainer.strategy.broadcast(keeper.best_weights))
+    network.mark_trained(stage)
+    outcome = {"history": keeper.history, "best_epoch": keeper.best_epoch}
+    if trainer.is_global_zero:
+        save_network(network, folder / MODEL_FILE)
+        write_json(folder / DONE, outcome)
+    trainer.strategy.barrier()
+    return outcome

@@ -1,0 +1,47 @@
+"""What a sweep adds to its jobs: checks before the first, failures that lose nothing, and a ranking after the last."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig
+
+from qusnet.files import new_file
+from qusnet.report.runs import FAILURE
+
+
+def is_distributed(config: DictConfig) -> bool:
+    return config.trainer.devices != 1 or config.trainer.num_nodes != 1
+
+
+def record_failure(config: DictConfig, folder: Path, message: str) -> float:
+    """Leave the cause in the job's folder, and return the worst objective there is."""
+    with new_file(folder / FAILURE) as scratch:
+        scratch.write_text(message + "\n", "utf-8")
+    return -math.inf if config.direction == "maximize" else math.inf
+
+
+class SweepSummary(Callback):
+    """Hydra only warns of a callback's exceptions, so these hooks exit instead."""
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        if "optuna" in config.hydra.sweeper._target_ and is_distributed(config):
+            sys.exit(
+                "error: an Optuna search takes one device per trial, since ranks could draw different settings; drop trainer=ddp"
+            )
+        self.folder = Path(config.hydra.sweep.dir)
+        if any(self.folder.glob("*/config.yaml")):
+            sys.exit(f"error: {self.folder} already holds a sweep; choose another hydra.sweep.dir")
+
+    def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
+        from qusnet.report.ranking import write_ranking
+        from qusnet.report.runs import find_runs
+
+        runs = find_runs([self.folder])
+        if runs:
+            print(write_ranking(runs, self.folder))
+        failures = sum(run.failure is not None for run in runs)
+        if failures:
+            sys.exit(f"error: {failures} of {len(runs)} jobs failed; each has an {FAILURE}")
