@@ -1,5 +1,6 @@
 """The one policy for array types, precision and devices."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,12 @@ def like(source: Array, result: Tensor) -> Array:
     return result.to(source.device) if isinstance(source, Tensor) else result.cpu().numpy()
 
 
+def device_for(data: Array, name: str | None) -> torch.device:
+    """Where to compute: on the named device, else on a tensor's own, else on a GPU if there is one."""
+    return data.device if name is None and isinstance(data, Tensor) else pick_device(name or "auto")
+
+
+@cache
 def pick_device(name: str = "auto") -> torch.device:
     """Resolve ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` to a device that exists."""
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0

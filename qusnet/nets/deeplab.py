@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from qusnet.errors import unknown
@@ -20,7 +21,6 @@ class DeepLab(Mapper):
     """
 
     grid = Grid((1.0, 1.0))
-    multiple = 16
 
     def __init__(self, backbone: str = "resnet50", targets: Sequence[str] = TARGETS[:2]) -> None:
         from torchvision.models import segmentation  # slow to import
@@ -45,8 +45,12 @@ class DeepLab(Mapper):
 
     def prepare(self, batch: Batch) -> Batch:
         envelope = magnitude(batch["signal"])
-        share = batch["valid"].float().mean((1, 2), keepdim=True) if "valid" in batch else 1
-        unit = envelope.mean((1, 2), keepdim=True) / share
+        if "valid" in batch:  # gaps would read as sparse scattering, so the frame's own samples fill them
+            flat, valid = envelope.flatten(1), batch["valid"].flatten(1)
+            order = valid.byte().argsort(dim=1, descending=True, stable=True)
+            donors = torch.arange(flat.shape[1], device=flat.device) * 7919 % valid.sum(1, keepdim=True).clamp(min=1)
+            envelope = torch.where(valid, flat, flat.gather(1, order.gather(1, donors))).view_as(envelope)
+        unit = envelope.mean((1, 2), keepdim=True)
         return {"image": envelope / unit, "unit": unit}
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:

@@ -49,24 +49,33 @@ def components(signal: Tensor) -> Tensor:
     return torch.view_as_real(signal) if signal.is_complex() else signal[..., None]
 
 
-def converter_limits(signal: Tensor, full_scale: tuple[float, float] | None) -> tuple[float, float]:
-    """The values at which samples are clipped, or infinities.
+def converter_limits(samples: Tensor, frames: int, full_scale: tuple[float, float] | None) -> tuple[float, float]:
+    """The values at which the (n,) samples of some frames are clipped, or infinities.
 
-    An extreme counts as a limit where samples pile up on it, or where it is the `full_scale` of the stored integers.
+    An extreme is a limit if samples pile up on it, or if it is the `full_scale` of the stored integers.
     """
-    values = components(signal).flatten()
-    least, greatest = (float(value) for value in values.aminmax())
-    limits = []
-    for side, extreme, bound in zip((-1, 1), (least, greatest), full_scale or (-torch.inf, torch.inf), strict=True):
-        margin = (greatest - least) / 100
-        distance = side * (
-            extreme - values[values < least + margin] if side < 0 else extreme - values[values > greatest - margin]
-        )
-        at_limit = int((distance == 0).sum())
-        levels = max(len(distance.unique()) - 1, 1) if at_limit > 2 * len(signal) else 1
-        piled = at_limit > 2 * len(signal) + 4 * (len(distance) - at_limit) / levels + 2 and extreme != 0
-        limits.append(extreme if piled else bound)
+    limits = list(full_scale or (-torch.inf, torch.inf))
+    values = components(samples).flatten()
+    if len(values):
+        extremes = values.aminmax()
+        for side, extreme in enumerate(extremes):
+            levels, counts = values[(values - extreme).abs() <= (extremes[1] - extremes[0]) / 50].unique(return_counts=True)
+            others = counts[levels != extreme]
+            # Scaling each frame to its peak puts a sample or two of each on the extreme.
+            if extreme != 0 and counts[levels == extreme] > 2 * frames + 2 + (3 * others.max() if len(others) else 0):
+                limits[side] = float(extreme)
     return limits[0], limits[1]
+
+
+def spectrum(signal: Tensor, cell_depth: float, one_sided: bool) -> tuple[float, float]:
+    """Centroid and -6 dB width, in cycles per sample, of the mean spectrum of segments about 16 cells long."""
+    size = min(max(round(16 * cell_depth), 32), signal.shape[1])
+    segments = signal.unfold(1, size, size)[:, :, :: signal.shape[2] // 64 + 1] * torch.hann_window(size, device=signal.device)
+    power = intensity_of(torch.fft.fft(segments, 4 * size))
+    power = (power / power.sum(3, keepdim=True)).nanmean((0, 1, 2))
+    turn = torch.polar(power, torch.arange(len(power), device=power.device, dtype=power.dtype) * (2 * torch.pi / len(power)))
+    centroid = float(turn.sum().angle()) / (2 * torch.pi)
+    return centroid % 1 if one_sided else centroid, float((power >= power.max() / 4).float().mean())
 
 
 def smooth(values: Tensor, width: float) -> Tensor:

@@ -76,12 +76,13 @@ def shared(estimator: Shared) -> Shared:
 class PatchSums(Sums):
     """Sums over the rows of a contiguous (groups, n) tensor of amplitudes, in which NaN marks an absent sample.
 
-    `exponent` and `histogram` say what will be asked for, so that one pass over the samples can serve.
+    `exponent` and `histogram` say what will be asked for, so that one pass over the samples can serve. `in_map` marks
+    windows, whose sampling error is far too large for an optimiser's last digits to matter.
     """
 
-    def __init__(self, rows: Tensor, exponent: float = 1.0, histogram: bool = False) -> None:
+    def __init__(self, rows: Tensor, exponent: float = 1.0, histogram: bool = False, in_map: bool = False) -> None:
         super().__init__(rows.dtype)
-        self.rows = rows
+        self.rows, self.in_map = rows, in_map
         self.limits, sums, self._counts = backend(rows.device).patch_sums(rows, exponent, histogram)
         self._means = (sums.T / self.count).contiguous()
         self._powers = {exponent: self._means[3:]}

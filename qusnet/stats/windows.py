@@ -87,7 +87,7 @@ class WindowSums(Sums):
         out: Estimates = {}
         for places in wanted.nonzero().split(max(_GATHERED * (64 if device.type == "cuda" else 1) // size, 1)):
             place = places.unbind(1)
-            for name, values in estimator(PatchSums(windows[place].reshape(-1, size).contiguous())).items():
+            for name, values in estimator(PatchSums(windows[place].reshape(-1, size).contiguous(), in_map=True)).items():
                 if name not in out:
                     out[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
                 out[name][place] = values
