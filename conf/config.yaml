@@ -15,9 +15,9 @@ seed: 0
 stages: null  # all of the network's; [] only evaluates
 init: null  # a run directory, a stage's folder or a shipped model to start from; a list joins their stages
 resume: null  # a run directory to continue, with the settings saved there
-finetune: null
 objective: val/auc  # the metric that a sweep ranks by
 direction: maximize
+published: null  # the paper's figures for this recipe, shown beside ours
 sweep_group: null  # set by sweeps, for wandb
 
 hydra:

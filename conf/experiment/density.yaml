@@ -6,10 +6,12 @@ defaults:
 
 name: density
 data:
+  train: 65536
+  val: 4096
   reuse: 3
 augment:
   depth_flips: true
 trainer:
   precision: bf16-mixed
-  max_epochs: 45
-  patience: 45
+  max_epochs: 50
+  patience: 50

@@ -1,6 +1,6 @@
 network:
   _target_: qusnet.nets.density.DensityNet
-  filters: 16
+  filters: 24
   width: 32
 optimizer:
   _target_: torch.optim.AdamW

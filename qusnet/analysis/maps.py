@@ -44,7 +44,9 @@ def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None)
         return scan.depth_gain if compensate else None
     steps = [each.geometry.depth_step for each in (scan, reference)]
     if reference.shape[1] != scan.shape[1] or (steps[0] and steps[1] and abs(steps[0] / steps[1] - 1) > 1e-3):
-        raise InputError(f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), at the same rate")
+        raise InputError(
+            f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), at the same rate"
+        )
     return reference_gain(reference.surveyed_envelope, reference.cell)
 
 
@@ -69,10 +71,23 @@ class MapSettings:
 class Mapping:
     """Maps of one scan or (frames, depth, lines) envelope, as an iterator over runs of frames."""
 
-    def __init__(self, data: Scan | Tensor, names: str | Iterable[str], settings: MapSettings, mask: Array | None, device: torch.device) -> None:
+    def __init__(
+        self,
+        data: Scan | Tensor,
+        names: str | Iterable[str],
+        settings: MapSettings,
+        mask: Array | None,
+        device: torch.device,
+    ) -> None:
         self.data, self.settings, self.device = data, settings, device
         self.labels = None if mask is None else label_frames(mask, data.shape)
-        self.plan = MapPlan((names,) if isinstance(names, str) else tuple(names), self._windows(), _triple(settings.stride), settings.min_valid, settings.exponent)
+        self.plan = MapPlan(
+            (names,) if isinstance(names, str) else tuple(names),
+            self._windows(),
+            _triple(settings.stride),
+            settings.min_valid,
+            settings.exponent,
+        )
         self.plan.check(data.shape)
         if settings.reference is not None and not isinstance(data, Scan):
             raise InputError("normalising by a reference needs a Scan, not a bare envelope")
@@ -91,14 +106,20 @@ class Mapping:
         else:
             geometry, cell = Geometry(), cache(lambda: measure_cell(self._surveyed(data)))
         size = settings.window if settings.window is not None else "1pulse" if settings.compound > 1 else DEFAULT_WINDOW
-        windows = [in_samples(size, geometry, cell, data.shape[1] / 2, times) for times in range(1, settings.compound + 1)]
+        windows = [
+            in_samples(size, geometry, cell, data.shape[1] / 2, times) for times in range(1, settings.compound + 1)
+        ]
         if settings.window is None:  # the default shrinks to fit
             windows = [(1, min(depth, data.shape[1]), min(lines, data.shape[2])) for _, depth, lines in windows]
         return windows
 
     def _surveyed(self, envelope: Tensor) -> Tensor:
         frames = slice(None, None, len(envelope) // 8 + 1)
-        inside = None if self.labels is None else labels_for(self.labels, frames, envelope.device).expand_as(envelope[frames])[None]
+        inside = (
+            None
+            if self.labels is None
+            else labels_for(self.labels, frames, envelope.device).expand_as(envelope[frames])[None]
+        )
         return checked_patches(envelope[frames][None].contiguous(), inside)[0].rows.view_as(envelope[frames])
 
     def _read(self, label: int | None, run: slice) -> Frames:
@@ -120,7 +141,10 @@ class Mapping:
             count = len(next(iter(maps.values()), ()))
             for label, stream in zip(labels[1:], streams[1:], strict=True):
                 assert self.labels is not None
-                own = labels_for(self.labels[:: step[0], :: step[1], :: step[2]], slice(done, done + count), self.device) == label
+                own = (
+                    labels_for(self.labels[:: step[0], :: step[1], :: step[2]], slice(done, done + count), self.device)
+                    == label
+                )
                 maps = {name: torch.where(own, values, maps[name]) for name, values in next(stream).items()}
             done += count
             yield maps

@@ -25,7 +25,9 @@ TILE = 1024
 _SAMPLES_AT_ONCE = 1 << 18  # of patches; 32 times more on a GPU
 
 
-def on_grid(scan: Scan, frames: slice, grid: Grid, device: torch.device, inside: Tensor | None = None) -> tuple[Batch, Tensor]:
+def on_grid(
+    scan: Scan, frames: slice, grid: Grid, device: torch.device, inside: Tensor | None = None
+) -> tuple[Batch, Tensor]:
     """Some corrected frames as a network sees them, and which samples of the scan's own grid are valid."""
     corrected = scan.corrected(frames, device, scan.depth_gain)
     valid = corrected.valid if inside is None else corrected.valid & inside
@@ -61,26 +63,44 @@ def patch_starts(length: int, size: int, overlap: float) -> list[int]:
 
 def _spread(starts: list[int], size: int, length: int, native: int, device: torch.device) -> Tensor:
     """(native, patches) weights of each patch at each of the scan's own samples, falling towards the patch's edges."""
-    place = ((torch.arange(native, device=device)[:, None] + 0.5) * (length / native) - torch.tensor(starts).to(device)) / size
-    return ((place * (1 - place)).square() + 1e-4) * ((place >= 0) & (place <= 1))
+    place = (
+        (torch.arange(native, device=device)[:, None] + 0.5) * (length / native) - torch.tensor(starts).to(device)
+    ) / size
+    return (torch.exp(-24 * (place - 0.5) ** 2)) * ((place >= 0) & (place <= 1))
 
 
 def _classify(network: Classifier, batch: Batch, native: tuple[int, ...], overlap: float) -> Estimates:
     """Probabilities of the wholly valid patches, blended where they overlap."""
     valid, device = batch["valid"], batch["valid"].device
-    size = [min(patch, length) for patch, length in zip(network.patch, valid.shape[1:], strict=True)]
+    # A frame little larger than a patch is read whole by a network that can.
+    size = [
+        length if network.smallest and length < 1.3 * patch else patch
+        for patch, length in zip(network.patch, valid.shape[1:], strict=True)
+    ]
     starts = [patch_starts(length, patch, overlap) for length, patch in zip(valid.shape[1:], size, strict=True)]
     rows, columns = (torch.tensor(values).to(device) for values in starts)
-    windows = {name: batch[name].unfold(1, size[0], 1).unfold(2, size[1], 1) for name in ("signal", "envelope", "valid")}
+    windows = {
+        name: batch[name].unfold(1, size[0], 1).unfold(2, size[1], 1) for name in ("signal", "envelope", "valid")
+    }
     probability = torch.full((len(valid), len(rows), len(columns)), torch.nan, device=device)
-    for places in torch.ones_like(probability).nonzero().split(max(_SAMPLES_AT_ONCE * (32 if valid.is_cuda else 1) // math.prod(size), 1)):
-        frame, row, column = places[windows["valid"][places[:, 0], rows[places[:, 1]], columns[places[:, 2]]].flatten(1).all(1)].unbind(1)
+    for places in (
+        torch.ones_like(probability)
+        .nonzero()
+        .split(max(_SAMPLES_AT_ONCE * (32 if valid.is_cuda else 1) // math.prod(size), 1))
+    ):
+        frame, row, column = places[
+            windows["valid"][places[:, 0], rows[places[:, 1]], columns[places[:, 2]]].flatten(1).all(1)
+        ].unbind(1)
         if len(frame):
             patches = {name: windows[name][frame, rows[row], columns[column]] for name in ("signal", "envelope")}
             logits = network(network.prepare({**patches, "sampling": batch["sampling"][frame]}))
             probability[frame, row, column] = logits.reshape(len(frame), -1)[:, 0].float().sigmoid()
     down, across = (_spread(*sizes, device) for sizes in zip(starts, size, valid.shape[1:], native[-2:], strict=True))
-    return {"p_fds": (down @ probability.nan_to_num() @ across.T / (down @ probability.isfinite().float() @ across.T)).clamp(0, 1)}
+    return {
+        "p_fds": (
+            down @ probability.nan_to_num() @ across.T / (down @ probability.isfinite().float() @ across.T)
+        ).clamp(0, 1)
+    }
 
 
 def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimates:
@@ -91,7 +111,10 @@ def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimate
 
     def spans(length: int) -> list[tuple[int, int, int, int]]:
         step = length if length <= TILE + 2 * margin else TILE
-        return [(max(start - margin, 0), start, min(start + step, length), min(start + step + margin, length)) for start in range(0, length, step)]
+        return [
+            (max(start - margin, 0), start, min(start + step, length), min(start + step + margin, length))
+            for start in range(0, length, step)
+        ]
 
     for top, first_row, last_row, bottom in spans(depth):
         for left, first_line, last_line, right in spans(lines):
@@ -99,7 +122,9 @@ def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimate
             tile = {name: functional.pad(batch[name][:, top:bottom, left:right], extra) for name in ("signal", "valid")}
             inputs = network.prepare({**tile, "sampling": batch["sampling"]})
             outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
-            maps[..., first_row:last_row, first_line:last_line] = outputs[..., first_row - top : last_row - top, first_line - left : last_line - left]
+            maps[..., first_row:last_row, first_line:last_line] = outputs[
+                ..., first_row - top : last_row - top, first_line - left : last_line - left
+            ]
     return {name: stretch(values, native) for name, values in zip(network.outputs, maps.unbind(1), strict=True)}
 
 
@@ -127,7 +152,9 @@ class Model:
 
         @torch.no_grad()
         def predict(run: slice) -> Estimates:
-            batch, valid = on_grid(scan, run, network.grid, device, None if labels is None else labels_for(labels, run, device) > 0)
+            batch, valid = on_grid(
+                scan, run, network.grid, device, None if labels is None else labels_for(labels, run, device) > 0
+            )
             if isinstance(network, Classifier):
                 maps = _classify(network, batch, scan.shape, overlap)
             else:
@@ -135,12 +162,22 @@ class Model:
                 maps = _regress(network, batch, scan.shape)
             if "hk_sigma" in maps:  # predicted in units of the frame's mean amplitude
                 envelope = magnitude(scan.corrected(run, device, scan.depth_gain).signal).double()
-                maps["hk_sigma"] = maps["hk_sigma"] * envelope.masked_fill(~valid, torch.nan).nanmean((1, 2), keepdim=True)
+                maps["hk_sigma"] = maps["hk_sigma"] * envelope.masked_fill(~valid, torch.nan).nanmean(
+                    (1, 2), keepdim=True
+                )
             return maps if valid.all() else {name: blank(values, ~valid) for name, values in maps.items()}
 
         return (predict(slice(start, start + count)) for start in range(0, scan.shape[0], count))
 
-    def predict(self, scan: Scan | Array, mask: Array | None = None, *, overlap: float = 0.75, average: bool = False, device: str | None = None) -> dict[str, Array]:
+    def predict(
+        self,
+        scan: Scan | Array,
+        mask: Array | None = None,
+        *,
+        overlap: float = 0.75,
+        average: bool = False,
+        device: str | None = None,
+    ) -> dict[str, Array]:
         """Maps on the scan's own (frames, depth, lines) grid, frame by frame. Padding and masked-out samples give NaN.
 
         Args:
@@ -151,7 +188,9 @@ class Model:
             device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
         """
         scan = scan if isinstance(scan, Scan) else Scan(scan)
-        return collect(self.chunks(scan, mask, overlap, device_for(scan.source, device)), scan.shape[0], average, scan.source)
+        return collect(
+            self.chunks(scan, mask, overlap, device_for(scan.source, device)), scan.shape[0], average, scan.source
+        )
 
 
 def load_model(name_or_path: str | Path) -> Model:

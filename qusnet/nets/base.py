@@ -59,7 +59,7 @@ class Network(nn.Module):
         self.trained = tuple(name for name in self.stages if name in done)
 
     def observe(self, stage: str, batches: Iterable[Batch]) -> None:
-        """Learn whatever scaling a stage's inputs need from prepared training batches, before its first training."""
+        """Set a stage up before its first training, for instance by scaling its inputs to some prepared batches."""
 
     def trainable(self, stage: str) -> nn.Module:
         """The part that learns in a stage. Everything else is frozen."""
@@ -77,6 +77,8 @@ class Classifier(Network):
 
     patch: tuple[int, int]
     """Size of a patch on the grid."""
+    extra_outputs: tuple[str, ...] = ()
+    """Names of those further columns."""
     smallest: tuple[int, int] | None = None
     """The smallest frame that it takes whole in place of a patch, if any."""
 

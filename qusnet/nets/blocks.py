@@ -1,10 +1,14 @@
 """Layers that several networks share."""
 
 import math
+from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from qusnet.nets.base import Batch
 
 
 def conv_block(
@@ -26,6 +30,22 @@ class Residual(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return (self.body(values) + self.skip(values)).relu_()
+
+
+def flipped(values: Tensor, axis: int) -> Tensor:
+    """Frames reversed along depth (-2) or lines (-1). Reversing time conjugates a complex signal."""
+    return values.flip(axis).conj().resolve_conj() if axis == -2 else values.flip(axis)
+
+
+def over_flips(run: Callable[[Batch], Tensor], inputs: Batch) -> Tensor:
+    """The mean result over the four reflections of the frames, which is a little more accurate than any one."""
+    results = []
+    for axes in ((), (-1,), (-2,), (-2, -1)):
+        result = run(
+            {name: reduce(flipped, axes, values) if values.ndim == 3 else values for name, values in inputs.items()}
+        )
+        results.append(result.flip(axes) if result.ndim == 4 else result)
+    return torch.stack(results).mean(0)
 
 
 class Refocus(nn.Module):

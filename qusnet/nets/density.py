@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from qusnet.nets.base import Batch, Classifier
-from qusnet.nets.blocks import Refocus, Residual, conv_block
+from qusnet.nets.blocks import Refocus, Residual, conv_block, over_flips
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import intensity_of
 
@@ -28,9 +28,12 @@ class _View(nn.Module):
         self.size = 4 * width + 3 * channels
 
     def forward(self, intensity: Tensor) -> Tensor:
-        intensity = intensity / (intensity.mean((2, 3), keepdim=True) + 1e-20) + _FLOOR
+        power = intensity.mean((2, 3), keepdim=True) + 1e-20
+        intensity = torch.addcmul(intensity.new_tensor(_FLOOR), intensity, 1 / power)
         amplitude, log = intensity.sqrt(), intensity.log()
-        moments = torch.cat([values.mean((2, 3)) for values in (amplitude, log, intensity * log)], 1)
+        # The filters' relative powers describe the spectrum, and so the beam.
+        spectrum = (power / power.mean(1, keepdim=True)).log().flatten(1)
+        moments = torch.cat([log.mean((2, 3)), (intensity * log).mean((2, 3)), spectrum], 1)
         images = torch.cat([amplitude - 0.9, log / 3], 1) if self.logs else amplitude - 0.9
         texture = self.texture(images.contiguous(memory_format=torch.channels_last)).float().flatten(2)
         return torch.cat([texture.mean(2), texture.square().mean(2).add(1e-6).sqrt(), moments], 1)
@@ -58,8 +61,9 @@ class DensityNet(Classifier):
     patch = (25, 20)
     smallest = (15, 12)
     coarsest = 1.25
+    extra_outputs = ("envelope_only",)
 
-    def __init__(self, filters: int = 16, width: int = 32) -> None:
+    def __init__(self, filters: int = 24, width: int = 32) -> None:
         super().__init__()
         self.refocus = Refocus(filters, (5, 13), _CELL)
         self.envelope_view, self.phase_view = _View(1, width, logs=True), _View(filters, width, logs=False)
@@ -67,6 +71,9 @@ class DensityNet(Classifier):
         self.from_both = _decision(self.envelope_view.size + self.phase_view.size + 2, 4 * width)
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
+        return self._logits(inputs) if self.training else over_flips(self._logits, inputs)
+
+    def _logits(self, inputs: Batch) -> Tensor:
         signal = inputs["signal"]
         seen = torch.cat(
             [self.envelope_view(intensity_of(inputs.get("envelope", signal))[:, None]), inputs["sampling"].log()], 1

@@ -113,6 +113,11 @@ class FusedClassifier(Classifier):
         if stage == "mlp":
             extremes = torch.cat([batch["features"] for batch in batches]).aminmax(dim=0)
             self.get_buffer("parts.mlp.hidden.0.limits").copy_(torch.stack(extremes))
+        if stage == "fusion":  # start from the mean of the branches' own answers
+            cnn, mlp = (self.get_submodule(f"parts.{name}.output").state_dict() for name in ("cnn", "mlp"))
+            self.parts[stage].load_state_dict(
+                {"weight": torch.cat([cnn["weight"], mlp["weight"]], 1) / 2, "bias": (cnn["bias"] + mlp["bias"]) / 2}
+            )
 
     def trainable(self, stage: str) -> nn.Module:
         return self.parts[stage]

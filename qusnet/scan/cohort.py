@@ -12,25 +12,16 @@ from qusnet.scan.load import OPTIONS, load_scan, reading_from, suffix_of
 from qusnet.scan.masks import Mask, load_mask
 from qusnet.scan.readers.text import read_rows
 from qusnet.scan.scan import LIMITS, Scan
-from qusnet.scan.sizes import METRES
+from qusnet.units import quantity
 
 COLUMNS = ("scan", "mask", "mask_variable", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
 MAX_ROWS = 100_000
-_UNITS = {"": 1.0, "hz": 1.0, "khz": 1e3, "mhz": 1e6, "m/s": 1.0, "rad": 1.0, "deg": 0.017453292519943295, **METRES}
 _BLANK = ("", "na", "n/a", "nan", "null", "#n/a", "-")
-
-
-def quantity(text: str) -> float:
-    """A number in SI units from text such as ``40e6``, ``40 MHz`` or ``0,15mm``."""
-    match = re.fullmatch(r"([-+]?\d*[.,]?\d+(?:e[-+]?\d+)?)\s*([a-zµ/]*)", text.strip().lower())
-    if not match or match[2] not in _UNITS:
-        raise InputError(f"cannot read the number {text!r}; write it like 40e6, 40MHz or 0.15mm")
-    return float(match[1].replace(",", ".")) * _UNITS[match[2]]
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row. `where` names it in messages; `label` is empty if there is none; `frame` counts from 0."""
+    """One row. `where` names it in messages; `label` is empty if there is none; `frame` counts from 0 and starts a run of `frames`."""
 
     where: str
     scan: Path
@@ -42,6 +33,7 @@ class Entry:
     truth: Path | None = None
     frame: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    frames: int = 1
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -58,9 +50,9 @@ class Entry:
             mask = None if self.mask is None else load_mask(self.mask, scan.shape, self.mask_variable)
             if self.frame is None:
                 return scan, mask
-            scan = scan.frames(self.frame, self.frame + 1)
+            scan = scan.frames(self.frame, self.frame + self.frames)
             if mask and len(mask.labels) > 1:
-                mask = Mask(mask.labels[self.frame : self.frame + 1], mask.names)
+                mask = Mask(mask.labels[self.frame : self.frame + self.frames], mask.names)
                 if not mask.labels.any():
                     raise InputError(f"the mask is empty in frame {self.frame}")
             return scan, mask
@@ -76,7 +68,11 @@ def _table_rows(path: Path) -> list[tuple[int, list[str]]]:
     import pandas as pd
 
     sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False).fillna("")
-    return [(number, [cell.strip() for cell in cells]) for number, cells in enumerate(sheet.to_numpy().tolist(), 1) if any(cells)]
+    return [
+        (number, [cell.strip() for cell in cells])
+        for number, cells in enumerate(sheet.to_numpy().tolist(), 1)
+        if any(cells)
+    ]
 
 
 def is_cohort(path: Path) -> bool:
@@ -90,15 +86,25 @@ def is_cohort(path: Path) -> bool:
 def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[str]) -> Entry:
     where = f"{table} row {number}"
     with Entry(where, table, "").blamed():
-        cells = {name: text for name, text in cells.items() if text.lower() not in _BLANK or (name == "label" and text == "-")}
+        cells = {
+            name: text
+            for name, text in cells.items()
+            if text.lower() not in _BLANK or (name == "label" and text == "-")
+        }
         for name in ("scan", *required):
             if name not in cells:
                 raise InputError(f"its {name} is empty")
-        paths = {name: table.parent / Path(cells[name].replace("\\", "/")).expanduser() for name in ("scan", "mask", "truth") if name in cells}
+        paths = {
+            name: table.parent / Path(cells[name].replace("\\", "/")).expanduser()
+            for name in ("scan", "mask", "truth")
+            if name in cells
+        }
         for name, path in paths.items():
             if not path.exists():
                 raise InputError(f"its {name} {path} does not exist")
-        numbers: dict[str, Any] = {name: quantity(cells[name]) for name in (*LIMITS, "frame", "depth_axis", "frame_axis") if name in cells}
+        numbers: dict[str, Any] = {
+            name: quantity(cells[name]) for name in (*LIMITS, "frame", "depth_axis", "frame_axis") if name in cells
+        }
         for name in numbers.keys() - LIMITS.keys():
             if numbers[name] % 1:
                 raise InputError(f"its {name} must be a whole number, not {cells[name]}")
@@ -106,7 +112,18 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
     frame = numbers.pop("frame", None)
     facts = numbers | {name: cells[name] for name in ("variable", "signal") if name in cells}
     patient, label, lesion = (" ".join(cells.get(name, "").split()) for name in ("patient", "label", "lesion"))
-    return Entry(where, paths["scan"], patient or cells["scan"], label, lesion, paths.get("mask"), cells.get("mask_variable"), paths.get("truth"), frame, facts)
+    return Entry(
+        where,
+        paths["scan"],
+        patient or cells["scan"],
+        label,
+        lesion,
+        paths.get("mask"),
+        cells.get("mask_variable"),
+        paths.get("truth"),
+        frame,
+        facts,
+    )
 
 
 def _one_spelling(values: list[str]) -> list[str]:
@@ -148,24 +165,34 @@ def read_cohort(path: str | Path, required: Sequence[str] = ()) -> list[Entry]:
         rows = _table_rows(path)
         start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(_heading, cells)), None)
         if start is None:
-            raise InputError("no row of headings with a column called scan; a cohort table has scan, mask, patient and label")
+            raise InputError(
+                "no row of headings with a column called scan; a cohort table has scan, mask, patient and label"
+            )
         headings, body = [_heading(cell) for cell in rows[start][1]], rows[start + 1 :]
         for name in required:
             if name not in headings:
-                raise InputError(f"it has no column called {name}; its columns are: {', '.join(filter(None, headings))}")
+                raise InputError(
+                    f"it has no column called {name}; its columns are: {', '.join(filter(None, headings))}"
+                )
         for name in COLUMNS:
             if headings.count(name) > 1:
                 raise InputError(f"it has two columns called {name}")
         for heading in headings:
             if heading not in COLUMNS and (stem := re.split(r"_?[(\[]|_(?=[mk]?hz$|[cmu]m$)", heading)[0]) in LIMITS:
-                raise InputError(f"call the column {heading!r} just {stem}, and write the unit in its cells, as in 40MHz or 0.15mm")
+                raise InputError(
+                    f"call the column {heading!r} just {stem}, and write the unit in its cells, as in 40MHz or 0.15mm"
+                )
         body = [(number, cells) for number, cells in body if [_heading(cell) for cell in cells] != headings]
         if not 0 < len(body) <= MAX_ROWS:
             raise InputError(f"it has {len(body)} rows below its headings; a cohort has between 1 and {MAX_ROWS:,}")
         for number, cells in body:
             if any(cells[len(headings) :]):
-                raise InputError(f"row {number} has more cells than there are headings; quote values that hold the separator")
+                raise InputError(
+                    f"row {number} has more cells than there are headings; quote values that hold the separator"
+                )
     entries = [_entry(path, number, dict(zip(headings, cells, strict=False)), required) for number, cells in body]
     names = ("patient", "label", "lesion")
     columns = zip(*(_one_spelling([getattr(entry, name) for entry in entries]) for name in names), strict=True)
-    return [replace(entry, **dict(zip(names, values, strict=True))) for entry, values in zip(entries, columns, strict=True)]
+    return [
+        replace(entry, **dict(zip(names, values, strict=True))) for entry, values in zip(entries, columns, strict=True)
+    ]

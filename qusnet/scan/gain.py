@@ -17,7 +17,9 @@ _SMOOTHING_BLOCKS = 4.0
 
 def _block_levels(envelope: Tensor, height: int, width: int) -> Tensor:
     """(frames, columns, rows) mean log amplitudes; NaN where a block is not wholly valid."""
-    return functional.avg_pool2d(torch.where(envelope > 0, envelope, envelope.nanmean() * 1e-2 + 0 * envelope).log(), (height, width)).mT.float()
+    return functional.avg_pool2d(
+        torch.where(envelope > 0, envelope, envelope.nanmean() * 1e-2 + 0 * envelope).log(), (height, width)
+    ).mT.float()
 
 
 def _running_median(values: Tensor, size: int) -> Tensor:
@@ -48,7 +50,9 @@ def depth_gain(envelope: Tensor, cell: Cell) -> Tensor:
 
     total, count = torch.where(kept, steps, 0).sum((0, 1)).double(), kept.sum((0, 1)).double()
     prior = 0.02 * count.mean() + 1e-9  # where everything is left out, the scan's mean slope holds
-    slope = (smooth(total, _SMOOTHING_BLOCKS) + prior * total.sum() / count.sum().clamp(min=1)) / (smooth(count, _SMOOTHING_BLOCKS) + prior)
+    slope = (smooth(total, _SMOOTHING_BLOCKS) + prior * total.sum() / count.sum().clamp(min=1)) / (
+        smooth(count, _SMOOTHING_BLOCKS) + prior
+    )
     boundary = (torch.arange(depth, device=envelope.device) / height - 0.5).long().clamp(0, len(slope) - 1)
     level = (slope[boundary] / height).cumsum(0)
     return (level - level.median()).exp().float()
@@ -59,5 +63,7 @@ def reference_gain(envelope: Tensor, cell: Cell) -> Tensor:
     peak = envelope.nan_to_num().max()
     trend = depth_gain(envelope, cell).double()
     intensity = (envelope / peak / trend[:, None]).square()
-    total, count = (smooth(values.sum((0, 2)).double(), 3 * cell.depth) for values in (intensity.nan_to_num(), intensity.isfinite()))
+    total, count = (
+        smooth(values.sum((0, 2)).double(), 3 * cell.depth) for values in (intensity.nan_to_num(), intensity.isfinite())
+    )
     return torch.where(count > 1e-3 * count.max(), total / count, torch.nan).sqrt() * trend * peak

@@ -36,14 +36,25 @@ def is_compressed(frame: NDArray) -> bool:
     """
     height, width = min(frame.shape[0], 48), min(frame.shape[1], 12)
     rows, columns = frame.shape[0] // height, frame.shape[1] // width
-    tiles = frame[: rows * height, : columns * width].reshape(rows, height, columns, width).swapaxes(1, 2).reshape(-1, height * width)
+    tiles = (
+        frame[: rows * height, : columns * width]
+        .reshape(rows, height, columns, width)
+        .swapaxes(1, 2)
+        .reshape(-1, height * width)
+    )
     tiles = _scaled(tiles[:: len(tiles) // 256 + 1])
-    tiles = tiles[(tiles.std(1) > 0) & ((tiles == tiles.min(1, keepdims=True)).mean(1) < 0.2) & ((tiles == tiles.max(1, keepdims=True)).mean(1) < 0.05)]
+    tiles = tiles[
+        (tiles.std(1) > 0)
+        & ((tiles == tiles.min(1, keepdims=True)).mean(1) < 0.2)
+        & ((tiles == tiles.max(1, keepdims=True)).mean(1) < 0.05)
+    ]
     if tiles.size < 256:
         return False
     skewness = np.median((((tiles - tiles.mean(1, keepdims=True)) / tiles.std(1, keepdims=True)) ** 3).mean(1))
     eight_bit = frame.min() >= 0 and frame.max() <= 255 and bool((frame == frame.round()).all())
-    return bool(skewness < -0.08 - 8 / np.sqrt(tiles.size) or (eight_bit and np.median(tiles.mean(1) / tiles.std(1)) > 3.5))
+    return bool(
+        skewness < -0.08 - 8 / np.sqrt(tiles.size) or (eight_bit and np.median(tiles.mean(1) / tiles.std(1)) > 3.5)
+    )
 
 
 def refuse_picture(frame: NDArray) -> None:
@@ -83,6 +94,12 @@ def guess_depth_axis(sample: NDArray, shape: tuple[int, ...], customary: int | N
     if shape[default] * (1 if customary is None else 2) >= shape[longest]:
         return default
     # A long first axis of three may as well be a cine's frames.
-    if customary is None and shape[longest] >= 2 * runner_up and not (len(shape) == 3 and longest == 0 and shape[2] >= 8):
+    if (
+        customary is None
+        and shape[longest] >= 2 * runner_up
+        and not (len(shape) == 3 and longest == 0 and shape[2] >= 8)
+    ):
         return longest
-    raise InputError(f"cannot tell which axis of the {' x '.join(map(str, shape))} array is depth, {default} or {longest}; give depth_axis (--depth-axis)")
+    raise InputError(
+        f"cannot tell which axis of the {' x '.join(map(str, shape))} array is depth, {default} or {longest}; give depth_axis (--depth-axis)"
+    )

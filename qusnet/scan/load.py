@@ -1,5 +1,6 @@
 """Opening a scan in any supported format."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -29,7 +30,22 @@ READERS = {
 }
 """By suffix. Each is imported when it is needed."""
 OPTIONS = ("variable", "signal", "depth_axis", "frame_axis", *LIMITS)
-_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".dcm", ".avi", ".mp4", ".mov", ".b8", ".b32", ".bpr")
+_PICTURES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".dcm",
+    ".avi",
+    ".mp4",
+    ".mov",
+    ".b8",
+    ".b32",
+    ".bpr",
+)
 
 
 def suffix_of(path: Path) -> str:
@@ -38,6 +54,14 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     return path.resolve().name if path.is_dir() else path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def field_ii_lines(folder: Path) -> dict[int, Path]:
+    return {
+        int(match[1]): path
+        for path in folder.iterdir()
+        if (match := re.fullmatch(r"rf_ln(\d+)\.mat", path.name, re.IGNORECASE))
+    }
 
 
 @contextmanager
@@ -60,10 +84,12 @@ def _read(path: Path, options: dict[str, Any]) -> Reading:
     if path.is_dir():
         from qusnet.scan.readers.matlab import read_field_ii
 
-        return read_field_ii(path, options.get("fs"))
+        return read_field_ii(field_ii_lines(path), options.get("fs"))
     suffix = suffix_of(path)
     if suffix in _PICTURES:
-        raise InputError("it is a picture, whose statistics are the scanner's processing and not the tissue's; export RF, IQ or a linear envelope")
+        raise InputError(
+            "it is a picture, whose statistics are the scanner's processing and not the tissue's; export RF, IQ or a linear envelope"
+        )
     if suffix in (".tar", ".lzo"):
         raise InputError("unpack it first (tar -xf, then lzop -d) and open the .raw file")
     if suffix not in READERS:
@@ -85,7 +111,11 @@ def _axes(array: Stored, reading: Reading, depth: int | None, frames: int | None
         squeezed = array.arranged(axes)
         customary = reading.customary_axis and reading.customary_axis % len(axes)
         if frames in axes and len(axes) == 3:
-            customary = 0 if customary == 0 and frames != axes[0] else axes.index([axis for axis in axes if axis != frames][customary is not None])
+            customary = (
+                0
+                if customary == 0 and frames != axes[0]
+                else axes.index([axis for axis in axes if axis != frames][customary is not None])
+            )
         depth = axes[guess_depth_axis(sample_of(squeezed), squeezed.shape, customary)]
         reading.notes.append(f"axis {depth} of the {' x '.join(map(str, array.shape))} array is taken as depth")
     depth %= array.ndim
@@ -123,7 +153,11 @@ def load_scan(path: str | Path, **facts: Any) -> Scan:
 
         stated = dict(reading.facts)
         if reading.spacing:
-            stated |= {name: reading.spacing[axis] for name, axis in zip(("slice_pitch", "depth_step", "pitch"), axes, strict=True) if axis is not None}
+            stated |= {
+                name: reading.spacing[axis]
+                for name, axis in zip(("slice_pitch", "depth_step", "pitch"), axes, strict=True)
+                if axis is not None
+            }
         for name, (low, high, unit) in LIMITS.items():
             if stated.get(name) is not None and not low <= stated[name] <= high:
                 reading.notes.append(f"the file's {name} of {stated.pop(name):g} {unit} is implausible, and is ignored")

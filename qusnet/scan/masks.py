@@ -78,13 +78,22 @@ def labels_of(values: NDArray) -> NDArray:
     """As uint8; NaN is outside."""
     if values.dtype.kind == "f":
         values = np.nan_to_num(values)
-    if values.dtype.kind == "c" or values.min() < 0 or values.max() > MAX_LABELS or (values.dtype.kind == "f" and (values % 1).any()):
+    if (
+        values.dtype.kind == "c"
+        or values.min() < 0
+        or values.max() > MAX_LABELS
+        or (values.dtype.kind == "f" and (values % 1).any())
+    ):
         raise InputError(f"a mask holds whole numbers from 0 (outside) to {MAX_LABELS}, or true and false")
     return values.astype(np.uint8, copy=False)
 
 
 def present_labels(labels: NDArray) -> list[int]:
-    return [int(label) for label in np.flatnonzero(sum(np.bincount(frame.ravel(), minlength=256) for frame in labels)) if label]
+    return [
+        int(label)
+        for label in np.flatnonzero(sum(np.bincount(frame.ravel(), minlength=256) for frame in labels))
+        if label
+    ]
 
 
 def load_mask(path: str | Path, shape: tuple[int, ...], variable: str | None = None) -> Mask:
@@ -97,12 +106,22 @@ def load_mask(path: str | Path, shape: tuple[int, ...], variable: str | None = N
         arrays, customary = _arrays(path)
         if variable:
             arrays = {variable: arrays[named(arrays, variable)]}
-        fitting = {name: values for name, array in arrays.items() if (values := _oriented(np.asarray(array), shape, customary)) is not None}
+        fitting = {
+            name: values
+            for name, array in arrays.items()
+            if (values := _oriented(np.asarray(array), shape, customary)) is not None
+        }
         if not fitting:
             sizes = " x ".join(map(str, shape))
-            raise InputError(f"the mask {listed(arrays).strip()} does not fit the scan ({sizes}); draw it on the samples, before scan conversion")
+            raise InputError(
+                f"the mask {listed(arrays).strip()} does not fit the scan ({sizes}); draw it on the samples, before scan conversion"
+            )
         if len(fitting) > 1:  # the scan itself may be in the same file
-            fitting = {name: values for name, values in fitting.items() if values.dtype.kind != "c" and values.min() >= 0 and len(np.unique(values)) <= _MAX_SHADES} or fitting
+            fitting = {
+                name: values
+                for name, values in fitting.items()
+                if values.dtype.kind != "c" and values.min() >= 0 and len(np.unique(values)) <= _MAX_SHADES
+            } or fitting
         layers = {name: labels_of(values) for name, values in fitting.items()}
         if len(layers) == 1:
             labels = next(iter(layers.values()))

@@ -15,6 +15,10 @@ class Region:
     inside: NDArray
     shape: str
 
+    def lowered(self, rows: int) -> "Region":
+        frames, depth, lines = self.box
+        return Region((frames, slice(depth.start + rows, depth.stop + rows), lines), self.inside, self.shape)
+
 
 def disc(slices: int, lines: int) -> NDArray:
     """A cylinder's (slices, lines) cross-section; one slice gives a row."""
@@ -22,8 +26,8 @@ def disc(slices: int, lines: int) -> NDArray:
     return across[:, None] ** 2 + along**2 <= 1
 
 
-def cylinders(slab: NDArray, rows: slice, section: NDArray, most: int, random: np.random.Generator) -> list[Region]:
-    """Up to `most` randomly placed, disjoint cylinders that lie wholly within the medium `slab`, which spans `rows`."""
+def cylinders(slab: NDArray, section: NDArray, most: int, random: np.random.Generator) -> list[Region]:
+    """Up to `most` randomly placed, disjoint cylinders that lie wholly within the medium and span all of the `slab`'s depth."""
     free, regions = slab.all(1), []
     height, width = section.shape
     while len(regions) < most and height <= free.shape[0] and width <= free.shape[1]:
@@ -31,14 +35,14 @@ def cylinders(slab: NDArray, rows: slice, section: NDArray, most: int, random: n
         if not fits.any():
             break
         frame, line = random.choice(np.argwhere(fits))
-        box = (slice(frame, frame + height), rows, slice(line, line + width))
+        box = (slice(frame, frame + height), slice(0, slab.shape[1]), slice(line, line + width))
         free[box[0], box[2]] &= ~section
         inside = np.broadcast_to(section[:, None], (height, slab.shape[1], width))
         regions.append(Region(box, inside, "cylinder" if height > 1 else "rectangle"))
     return regions
 
 
-def sectors(slab: NDArray, rows: slice, count: int, most: int, aspect: float) -> list[Region]:
+def sectors(slab: NDArray, count: int, most: int, aspect: float) -> list[Region]:
     """Up to `most` runs of exactly `count` samples of the medium, in order of their angle about its centre.
 
     `aspect` is the distance between slices over that between lines.
@@ -47,18 +51,18 @@ def sectors(slab: NDArray, rows: slice, count: int, most: int, aspect: float) ->
     frame, line = np.nonzero(per_column)
     if per_column.sum() < count:
         return []
-    order = np.argsort(np.arctan2((frame - frame.mean()) * aspect, line - line.mean()) if np.ptp(frame) else line, kind="stable")
+    order = np.argsort(
+        np.arctan2((frame - frame.mean()) * aspect, line - line.mean()) if np.ptp(frame) else line, kind="stable"
+    )
     before = np.zeros_like(per_column)
-    before[frame[order], line[order]] = np.cumsum(per_column[frame[order], line[order]]) - per_column[frame[order], line[order]]
+    before[frame[order], line[order]] = (
+        np.cumsum(per_column[frame[order], line[order]]) - per_column[frame[order], line[order]]
+    )
     run = np.where(slab, (before[:, None].astype(np.int32) + slab.cumsum(1, dtype=np.int32) - 1) // count + 1, 0)
     complete = int(per_column.sum()) // count
     boxes = ndimage.find_objects(run, complete)
-    regions = []
-    for number in np.unique(np.linspace(0, complete - 1, min(most, complete)).round().astype(int)):
-        box = boxes[number]
-        depth = slice(rows.start + box[1].start, rows.start + box[1].stop)
-        regions.append(Region((box[0], depth, box[2]), run[box] == number + 1, "sector"))
-    return regions
+    chosen = np.linspace(0, complete - 1, min(most, complete)).round().astype(int)
+    return [Region(boxes[number], run[boxes[number]] == number + 1, "sector") for number in chosen]
 
 
 def whole(medium: NDArray) -> list[Region]:

@@ -76,7 +76,9 @@ class Scan:
         angle_step: float | None = None,
         slice_pitch: float | None = None,
     ) -> None:
-        self.facts = {name: _checked(name, value) for name, value in locals().items() if name in LIMITS and value is not None}
+        self.facts = {
+            name: _checked(name, value) for name, value in locals().items() if name in LIMITS and value is not None
+        }
         """The numeric facts that were given."""
         self.notes: list[str] = []
         """What a reader assumed."""
@@ -131,8 +133,16 @@ class Scan:
     def frames(self, start: int, stop: int) -> "Scan":
         """A scan of some of the frames."""
         if not 0 <= start < stop <= self.shape[0]:
-            raise InputError(f"frame {start if start < 0 else stop - 1} is not among the scan's {self.shape[0]} (counted from 0)")
-        return Scan(self.source[start:stop], self.signal, **self.facts)
+            raise InputError(
+                f"frame {start if start < 0 else stop - 1} is not among the scan's {self.shape[0]} (counted from 0)"
+            )
+        part = Scan(
+            self.source.run(start, stop) if isinstance(self.source, Stored) else self.source[start:stop],
+            self.signal,
+            **self.facts,
+        )
+        part.notes = self.notes
+        return part
 
     def raw(self, frames: slice) -> Tensor:
         """Some frames as a floating-point tensor."""
@@ -149,7 +159,9 @@ class Scan:
     @cached_property
     def envelope(self) -> Array:
         """The plain linear envelope, (frames, depth, lines), with padding kept and no correction of any kind."""
-        parts = (signals.analytic(self.raw(run)) if self.signal == "rf" else self.raw(run) for run in self.runs())
+        parts = (
+            signals.analytic(self.raw(run), wrap=True) if self.signal == "rf" else self.raw(run) for run in self.runs()
+        )
         return like(self.source, torch.cat([signals.magnitude(part) for part in parts]))
 
     def corrected(self, frames: slice, device: torch.device, gain: Tensor | None = None) -> Corrected:
@@ -159,16 +171,20 @@ class Scan:
         if gain is not None:
             valid = valid & gain.isfinite().to(device)[:, None]
             signal = signal * (1 / gain).nan_to_num(0).to(device, signal.real.dtype)[:, None]
-        low, high = self.converter_limits
-        parts = signals.components(raw)
-        clipped = ((parts <= low) | (parts >= high)).any(3) & valid if parts.min() <= low or parts.max() >= high else None
-        return Corrected(signal, valid, clipped)
+        return Corrected(signal, valid, self.clipped(raw, valid))
+
+    def clipped(self, raw: Tensor, valid: Tensor) -> Tensor | None:
+        """Where valid raw samples lie at the converter's limits, or None if none does."""
+        (low, high), parts = self.converter_limits, signals.components(raw)
+        return ((parts <= low) | (parts >= high)).any(3) & valid if parts.min() <= low or parts.max() >= high else None
 
     def _centred(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         valid = ~signals.padding(raw)
         if self.signal == "rf":
             # IQ keeps its mean, which is the coherent part of the echo.
-            raw = signals.analytic((raw - (raw * valid).sum(1, keepdim=True) / valid.sum(1, keepdim=True).clamp(min=1)) * valid)
+            raw = signals.analytic(
+                (raw - (raw * valid).sum(1, keepdim=True) / valid.sum(1, keepdim=True).clamp(min=1)) * valid
+            )
         return raw if valid.all() else raw * valid, valid
 
     @cached_property
@@ -177,7 +193,12 @@ class Scan:
         count = min(max(_SURVEYED // (self.shape[1] * self.shape[2]), 1), self.shape[0])
         if count == self.shape[0]:
             return self.raw(slice(None))
-        return torch.cat([self.raw(slice(frame, frame + 1)) for frame in ((np.arange(count) + 0.5) * self.shape[0] / count).astype(int)])
+        return torch.cat(
+            [
+                self.raw(slice(frame, frame + 1))
+                for frame in ((np.arange(count) + 0.5) * self.shape[0] / count).astype(int)
+            ]
+        )
 
     @cached_property
     def surveyed_envelope(self) -> Tensor:
@@ -200,7 +221,9 @@ class Scan:
         """The values at which samples are clipped; infinite if none is."""
         dtype = self.source.dtype
         whole = np.iinfo(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "iu" else None
-        low, high = signals.converter_limits(self.survey[self.surveyed_envelope.isfinite()], len(self.survey), whole and (whole.min, whole.max))
+        low, high = signals.converter_limits(
+            self.survey[self.surveyed_envelope.isfinite()], len(self.survey), whole and (whole.min, whole.max)
+        )
         return -np.inf if self.signal == "envelope" else low, high
 
     @cached_property
@@ -208,7 +231,9 @@ class Scan:
         """Centroid and -6 dB bandwidth in cycles per sample, or None for an envelope. IQ's centroid is off its carrier."""
         if self.signal == "envelope":
             return None
-        return signals.spectrum(self._centred(self.survey)[0] / self.surveyed_envelope.nanmean(), self.cell.depth, self.signal == "rf")
+        return signals.spectrum(
+            self._centred(self.survey)[0] / self.surveyed_envelope.nanmean(), self.cell.depth, self.signal == "rf"
+        )
 
 
 def _checked(name: str, value: Any) -> float:
@@ -224,7 +249,11 @@ def _checked(name: str, value: Any) -> float:
 def _frames_of(data: Array) -> Any:
     array = data.detach() if isinstance(data, Tensor) else data if isinstance(data, Stored) else np.asarray(data)
     if array.ndim not in (2, 3) or min(array.shape) == 0 or array.shape[-2] < 8:
-        raise InputError(f"a scan is (frames, depth, lines) or (depth, lines), at least 8 samples deep; got shape {tuple(array.shape)}")
+        raise InputError(
+            f"a scan is (frames, depth, lines) or (depth, lines), at least 8 samples deep; got shape {tuple(array.shape)}"
+        )
     if array.shape[-2] * array.shape[-1] > MAX_FRAME_SAMPLES:
-        raise InputError(f"a frame of {array.shape[-2]} x {array.shape[-1]} samples is over the limit of {MAX_FRAME_SAMPLES:,}")
+        raise InputError(
+            f"a frame of {array.shape[-2]} x {array.shape[-1]} samples is over the limit of {MAX_FRAME_SAMPLES:,}"
+        )
     return array[None] if array.ndim == 2 else array  # type: ignore[index]

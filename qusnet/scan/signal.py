@@ -7,12 +7,17 @@ from torch.nn import functional
 _PADDING_RUN = 8  # equal samples at a line's end; fewer occur by chance in quantised echoes
 
 
-def analytic(rf: Tensor) -> Tensor:
-    """The analytic signal along depth, as `scipy.signal.hilbert` gives it."""
+def analytic(rf: Tensor, wrap: bool = False) -> Tensor:
+    """The analytic signal along depth.
+
+    With `wrap` it is `scipy.signal.hilbert`'s, in which a bright near field leaks into the far end of each line.
+    """
     depth = rf.shape[-2]
-    spectrum = torch.fft.rfft(rf.mT)
-    spectrum[..., 1 : (depth + 1) // 2] *= 2
-    return torch.fft.ifft(spectrum, depth).mT.contiguous()
+    step = 1 << max(depth.bit_length() - 3, 0)  # sizes with few significant bits transform fast
+    size = depth if wrap else -(-(depth + depth // 2) // step) * step
+    spectrum = torch.fft.rfft(rf.mT, size)
+    spectrum[..., 1 : (size + 1) // 2] *= 2
+    return torch.fft.ifft(spectrum, size)[..., :depth].mT.contiguous()
 
 
 def magnitude(signal: Tensor) -> Tensor:
@@ -59,7 +64,9 @@ def converter_limits(samples: Tensor, frames: int, full_scale: tuple[float, floa
     if len(values):
         extremes = values.aminmax()
         for side, extreme in enumerate(extremes):
-            levels, counts = values[(values - extreme).abs() <= (extremes[1] - extremes[0]) / 50].unique(return_counts=True)
+            levels, counts = values[(values - extreme).abs() <= (extremes[1] - extremes[0]) / 50].unique(
+                return_counts=True
+            )
             others = counts[levels != extreme]
             # Scaling each frame to its peak puts a sample or two of each on the extreme.
             if extreme != 0 and counts[levels == extreme] > 2 * frames + 2 + (3 * others.max() if len(others) else 0):
@@ -70,10 +77,14 @@ def converter_limits(samples: Tensor, frames: int, full_scale: tuple[float, floa
 def spectrum(signal: Tensor, cell_depth: float, one_sided: bool) -> tuple[float, float]:
     """Centroid and -6 dB width, in cycles per sample, of the mean spectrum of segments about 16 cells long."""
     size = min(max(round(16 * cell_depth), 32), signal.shape[1])
-    segments = signal.unfold(1, size, size)[:, :, :: signal.shape[2] // 64 + 1] * torch.hann_window(size, device=signal.device)
+    segments = signal.unfold(1, size, size)[:, :, :: signal.shape[2] // 64 + 1] * torch.hann_window(
+        size, device=signal.device
+    )
     power = intensity_of(torch.fft.fft(segments, 4 * size))
     power = (power / power.sum(3, keepdim=True)).nanmean((0, 1, 2))
-    turn = torch.polar(power, torch.arange(len(power), device=power.device, dtype=power.dtype) * (2 * torch.pi / len(power)))
+    turn = torch.polar(
+        power, torch.arange(len(power), device=power.device, dtype=power.dtype) * (2 * torch.pi / len(power))
+    )
     centroid = float(turn.sum().angle()) / (2 * torch.pi)
     return centroid % 1 if one_sided else centroid, float((power >= power.max() / 4).float().mean())
 

@@ -39,6 +39,15 @@ class Stored:
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
         return np.asarray(self[:], dtype)
 
+    def run(self, start: int, stop: int) -> "Stored":
+        """A part of the first axis, still unread."""
+
+        def fetch(index: Index) -> NDArray:
+            kept = range(start, stop)[index[0]]
+            return self.fetch((slice(kept.start, kept.stop, kept.step), *index[1:]))
+
+        return Stored((stop - start, *self.shape[1:]), self.dtype, fetch)
+
     def arranged(self, axes: Sequence[int | None]) -> "Stored":
         """With the given axes in order: None adds one, and those left out, which must have size 1, are dropped."""
         kept = [axis for axis in axes if axis is not None]
@@ -54,7 +63,11 @@ class Stored:
     def by_frame(self, convert: Callable[[NDArray], NDArray]) -> "Stored":
         """With a function applied to whole runs along the first axis."""
         first = convert(self[:1])
-        return Stored((self.shape[0], *first.shape[1:]), first.dtype, lambda index: convert(self[index[0]])[(slice(None), *index[1:])])
+        return Stored(
+            (self.shape[0], *first.shape[1:]),
+            first.dtype,
+            lambda index: convert(self[index[0]])[(slice(None), *index[1:])],
+        )
 
 
 def complex_of(real: NDArray, imaginary: NDArray) -> NDArray:

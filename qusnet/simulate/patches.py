@@ -78,7 +78,7 @@ class FieldPatches:
 
 @dataclass(frozen=True)
 class RandomProbePatches:
-    """Patches from random probes, depths, sampling, gain slopes and noise; each run of `group` shares a probe.
+    """Patches from random probes, depths, sampling, gain slopes, brightness steps and noise; each run of `group` shares a probe.
 
     `sparse` and `dense` are ranges of scatterers per focal resolution cell.
     """
@@ -108,6 +108,7 @@ class RandomProbePatches:
         )
         echoes = scanner.add_coherent(echoes, streams, streams.uniform(0, 1, (1, 1)) * streams.chance(0.04, (1, 1)))
         echoes = echoes * scanner.ramps(streams, echoes.shape, acquisition.draw.choice([0.5, 1.5, 3.0]))
+        echoes = echoes * scanner.edges(streams, echoes.shape, 0.12)
         clip = torch.where(streams.chance(0.03, (1, 1)), streams.uniform(2.5, 4, (1, 1)), math.inf)
-        rf = scanner.record(echoes, streams, streams.uniform(12, 60, (1, 1)), clip)
+        rf = scanner.record(echoes, streams, streams.uniform(15, 60, (1, 1)), clip)
         return {**acquisition.deliver(rf, streams), "label": label.float()}

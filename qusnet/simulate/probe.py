@@ -132,7 +132,7 @@ def random_probe(draw: random.Random) -> Probe:
         fc=fc,
         bandwidth=bandwidth,
         fs=fc * draw.uniform(3.5, 6),
-        pitch=wavelength,
+        pitch=0.3 * wavelength * focus / aperture,
         focus=focus,
         transmit_aperture=aperture,
         receive_aperture=aperture * draw.choice([1.0, log_uniform(draw, 0.6, 1.7)]),

@@ -38,6 +38,15 @@ def ramps(streams: Streams, shape: tuple[int, ...], decibels: float) -> Tensor:
     return 10 ** ((streams.normal((1, 1)) * down[:, None] + streams.normal((1, 1)) * across / 3) * (decibels / 20))
 
 
+def edges(streams: Streams, shape: tuple[int, ...], chance: float) -> Tensor:
+    """With the given chance, a step in brightness of up to 30 dB at any angle, soft or sharp."""
+    down, across = (torch.linspace(-1, 1, size, device=streams.device) for size in shape[-2:])
+    angle = streams.uniform(0, 2 * math.pi, (1, 1))
+    distance = down[:, None] * angle.cos() + across * angle.sin() + streams.uniform(-1, 1, (1, 1))
+    decibels = streams.log_uniform(3, 30, (1, 1)) * streams.chance(chance, (1, 1))
+    return 10 ** (-decibels / 20 * (distance / streams.uniform(0.04, 0.3, (1, 1))).sigmoid())
+
+
 class Acquisition:
     """A random probe, depth and sampling whose frames become `shape` samples on a network's `grid`.
 

@@ -64,7 +64,9 @@ STATISTICS: dict[str, Statistic] = {
 def catalogue() -> dict[str, Statistic]:
     """`STATISTICS`, and `<law>_<parameter>` for the laws' other parameters."""
     fitted = {
-        f"{name}_{parameter}": Statistic(partial(_fitted, law, parameter), f"{name} {parameter}".replace("_", " "), scaled=True)
+        f"{name}_{parameter}": Statistic(
+            partial(_fitted, law, parameter), f"{name} {parameter}".replace("_", " "), scaled=True
+        )
         for name, law in LAWS.items()
         for parameter in (*law.parameters, *["at_bound"] * law.bounded)
         if not name.endswith("_mle")

@@ -19,7 +19,9 @@ def effective_samples(amplitudes: Tensor) -> Tensor:
     count = present.sum()
     intensity = amplitudes.float().square().clamp(min=1e-12)
     influence = (intensity - 1) * intensity.log() - intensity * (1 + (intensity * intensity.log()).nanmean())
-    centred, influence = (torch.where(present, values - values.nanmean(), 0) for values in (amplitudes.float(), influence))
+    centred, influence = (
+        torch.where(present, values - values.nanmean(), 0) for values in (amplitudes.float(), influence)
+    )
     floor = centred.square().sum() * max(0.1, 4 / float(count) ** 0.5)
     summed = influence
     for axis, length in enumerate(amplitudes.shape):
@@ -30,5 +32,7 @@ def effective_samples(amplitudes: Tensor) -> Tensor:
         running = summed.double().cumsum(axis)
         running = torch.cat([torch.zeros_like(running.narrow(axis, 0, 1)), running], axis)
         place = torch.arange(length, device=amplitudes.device)
-        summed = running.index_select(axis, (place + reach + 1).clamp(max=length)) - running.index_select(axis, (place - reach).clamp(min=0))
+        summed = running.index_select(axis, (place + reach + 1).clamp(max=length)) - running.index_select(
+            axis, (place - reach).clamp(min=0)
+        )
     return count / ((influence * summed).sum() / influence.double().square().sum()).clamp(min=1)

@@ -27,7 +27,9 @@ def ks_distance(law: Law, fitted: Estimates, ordered: Tensor, count: Tensor) -> 
         rank = torch.minimum(start[:, None] + gap * torch.arange(9, device=row.device), last[row, None])
         cdf, found = look(row[:, None], rank)
         distance.scatter_reduce_(0, row, found.amax(1), "amax")
-        bound = torch.maximum(rank[:, 1:] / count[row, None] - cdf[:, :-1], cdf[:, 1:] - (rank[:, :-1] + 1) / count[row, None])
+        bound = torch.maximum(
+            rank[:, 1:] / count[row, None] - cdf[:, :-1], cdf[:, 1:] - (rank[:, :-1] + 1) / count[row, None]
+        )
         which, part = ((bound > distance[row, None]) & (rank.diff() > 1)).nonzero(as_tuple=True)
         row, start = row[which], rank[which, part]
     return distance

@@ -83,7 +83,9 @@ class Search:
             if isinstance(self.steps, int):
                 unit = torch.quasirandom.SobolEngine(self.limits.shape[1]).draw(self.steps, dtype=torch.float64)
             else:
-                unit = torch.cartesian_prod(*(torch.linspace(0, 1, count, dtype=torch.float64) for count in self.steps)).view(-1, len(self.steps))
+                unit = torch.cartesian_prod(
+                    *(torch.linspace(0, 1, count, dtype=torch.float64) for count in self.steps)
+                ).view(-1, len(self.steps))
             points = torch.lerp(*torch.tensor(self.table_limits), unit).to(device)
             self._tables[device] = (points, self.log_density(_nodes(_COARSE, device)[:, None], points))
         return self._tables[device]

@@ -120,7 +120,9 @@ def _maps(frames: Frames, window: Triple, plan: MapPlan) -> Estimates:
         missing[Flag.CONSTANT] = u_statistic(sums).isnan() & (sums.count > 1)
         if frames.clipped is not None:
             hits = torch.where(frames.clipped, envelope, torch.nan)
-            missing[Flag.CLIPPED] = WindowSums(hits, backend(hits.device).extremes(hits.flatten(1)), window, plan.stride).fraction > 0
+            missing[Flag.CLIPPED] = (
+                WindowSums(hits, backend(hits.device).extremes(hits.flatten(1)), window, plan.stride).fraction > 0
+            )
         maps[FLAGS] = sum(where.to(torch.uint8) * int(flag) for flag, where in missing.items())  # type: ignore[assignment]
     return {name: maps[name] for name in plan.names}
 
@@ -142,4 +144,6 @@ class Average:
                     self.totals[name] = self.totals[name] | layer if name in self.totals else layer
 
     def result(self) -> Estimates:
-        return {name: total / self.counts[name] if name in self.counts else total for name, total in self.totals.items()}
+        return {
+            name: total / self.counts[name] if name in self.counts else total for name, total in self.totals.items()
+        }

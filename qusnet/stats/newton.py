@@ -28,7 +28,9 @@ def newton_step(values: Tensor, size: int, at_low: Tensor, at_high: Tensor) -> T
     bend = 2 * values[:, :1] - forwards - backwards
     curvature = torch.diag_embed(bend[:, :size])
     for column, (first, second) in enumerate(combinations(range(size), 2), size):
-        curvature[:, first, second] = curvature[:, second, first] = (bend[:, column] - bend[:, first] - bend[:, second]) / 2
+        curvature[:, first, second] = curvature[:, second, first] = (
+            bend[:, column] - bend[:, first] - bend[:, second]
+        ) / 2
     free = ~((at_low & (slope < 0)) | (at_high & (slope > 0))) & values.isfinite().all(1, keepdim=True)
     strengths, directions = torch.linalg.eigh(torch.where(free[:, :, None] & free[:, None], curvature, 0))
     along = (directions * torch.where(free, slope, 0)[:, :, None]).sum(1)
@@ -54,7 +56,9 @@ def maximise(objective: Objective, start: Tensor, low: Tensor, high: Tensor, ite
         trials = (here[:, None] + lengths * step[:, None]).clamp(low, high)
         best, choice = objective(rows, trials).nan_to_num(-torch.inf).max(1)
         gain = best - values[:, 0]
-        points[rows] = torch.where(gain[:, None] > 0, trials[torch.arange(len(rows), device=start.device), choice], here)
+        points[rows] = torch.where(
+            gain[:, None] > 0, trials[torch.arange(len(rows), device=start.device), choice], here
+        )
         # Near the edge of a law's support the stencil itself can fall outside.
         cramped = ~values.isfinite().all(1) & (unit[:, 0] > 1e-6)
         spacing[rows[cramped]] /= 10

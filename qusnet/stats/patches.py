@@ -31,7 +31,9 @@ def broadcast_mask(mask: Array, shape: tuple[int, ...], device: torch.device) ->
         raise InputError(f"the mask's shape {tuple(values.shape)} does not fit the data's {tuple(shape)}") from None
 
 
-def checked_patches(patches: Array, mask: Array | None = None, exponent: float = 1.0, histogram: bool = False) -> tuple[PatchSums, torch.Size]:
+def checked_patches(
+    patches: Array, mask: Array | None = None, exponent: float = 1.0, histogram: bool = False
+) -> tuple[PatchSums, torch.Size]:
     """Sums of (n,) or (batch, ...) envelopes that a user gave, and the shape of one patch."""
     samples = envelope_tensor(patches)
     batch = len(samples) if samples.ndim > 1 else 1
@@ -47,7 +49,9 @@ def checked_patches(patches: Array, mask: Array | None = None, exponent: float =
     return sums, samples.shape[samples.ndim > 1 :]
 
 
-def patch_statistics(patches: Array, names: str | Iterable[str], exponent: float = 1.0, mask: Array | None = None) -> dict[str, Array]:
+def patch_statistics(
+    patches: Array, names: str | Iterable[str], exponent: float = 1.0, mask: Array | None = None
+) -> dict[str, Array]:
     """Statistics of each patch.
 
     Args:

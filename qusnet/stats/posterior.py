@@ -22,6 +22,7 @@ Range = tuple[float, float]
 
 MIN_SAMPLES = 16
 _BINS, _PARTICLES, _MOVES, _FINAL_MOVES = 32, 192, 4, 10
+_MANY_SAMPLES = 10_000  # from here on, the likelihood needs a finer quadrature
 _LOG_RADIUS = (-16.0, 4.5)
 
 
@@ -29,7 +30,12 @@ _LOG_RADIUS = (-16.0, 4.5)
 def _survival_table(device: torch.device) -> Tensor:
     """P(|D| > r) of the diffuse part, over log10 alpha in [-1, 2] and ln r."""
     radius = torch.linspace(*_LOG_RADIUS, 2048, dtype=torch.float64).exp()
-    return k_log_survival(radius, torch.logspace(-1, 2, 160, dtype=torch.float64)[:, None]).exp().float().to(device)[None, None]
+    return (
+        k_log_survival(radius, torch.logspace(-1, 2, 160, dtype=torch.float64)[:, None])
+        .exp()
+        .float()
+        .to(device)[None, None]
+    )
 
 
 def _bins(ordered: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,10 +44,12 @@ def _bins(ordered: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
     below = torch.searchsorted(ordered, ordered.gather(1, (rank.long() - 1).clamp(min=0)), right=True)
     below = torch.minimum(below, torch.searchsorted(ordered, ordered.gather(1, count.long()[:, None] - 1)))
     edges = (ordered.gather(1, below - 1) + ordered.gather(1, below)) / 2
-    return edges.float(), functional.pad(below / count[:, None], (1, 0)).diff(dim=1, append=torch.ones_like(count)[:, None])
+    return edges.float(), functional.pad(below / count[:, None], (1, 0)).diff(
+        dim=1, append=torch.ones_like(count)[:, None]
+    )
 
 
-def _mean_log_likelihood(particles: Tensor, edges: Tensor, shares: Tensor) -> Tensor:
+def _mean_log_likelihood(particles: Tensor, edges: Tensor, shares: Tensor, nodes: int) -> Tensor:
     """(regions, particles, 3) values of log10 alpha, k and ln rms -> (regions, particles)."""
     log10_alpha, k, log_rms = particles[..., None].unbind(2)
 
@@ -50,9 +58,11 @@ def _mean_log_likelihood(particles: Tensor, edges: Tensor, shares: Tensor) -> Te
         places[..., 0] = (square.clamp(min=1e-20).log_() - sum(_LOG_RADIUS)) / (_LOG_RADIUS[1] - _LOG_RADIUS[0])
         places[..., 1] = ((log10_alpha - 0.5) / 1.5)[..., None]
         table = _survival_table(square.device).expand(len(square), -1, -1, -1)
-        return functional.grid_sample(table, places.flatten(1, 2), padding_mode="border", align_corners=True).view(square.shape)
+        return functional.grid_sample(table, places.flatten(1, 2), padding_mode="border", align_corners=True).view(
+            square.shape
+        )
 
-    cdf = offset_cdf(survival, edges[:, None] * (2 + k**2).sqrt() / log_rms.exp(), k, nodes=14, crowding=2)
+    cdf = offset_cdf(survival, edges[:, None] * (2 + k**2).sqrt() / log_rms.exp(), k, nodes, crowding=2)
     probability = functional.pad(cdf, (1, 0)).diff(dim=2, append=torch.ones_like(k))
     return (probability.clamp(min=1e-9).log().double() * shares[:, None]).sum(2)
 
@@ -76,14 +86,20 @@ def _towards_eps(particles: Tensor, per_root_alpha: bool) -> Tensor:
     return functional.pad((square / (2 + square)).log() / 2, (2, 0))
 
 
-def _explore(edges: Tensor, shares: Tensor, samples: Tensor, prior: tuple[Range, Range], per_root_alpha: bool) -> Tensor:
+def _explore(
+    edges: Tensor, shares: Tensor, samples: Tensor, prior: tuple[Range, Range], per_root_alpha: bool
+) -> Tensor:
     """(regions, draws, 3) posterior draws. All regions use the same random numbers, so none depends on its batch."""
     device, random = edges.device, torch.Generator().manual_seed(0)
     low, high = edges.new_tensor([*prior, (0, 0)]).T[:, None, None].repeat(1, len(edges), 1, 1)
     high[:, 0, 2] = (0.1 + 25 / samples.sqrt()).clamp(max=2)
     low[:, 0, 2] = -high[:, 0, 2]
     particles = torch.lerp(low, high, torch.quasirandom.SobolEngine(3, True, 0).draw(_PARTICLES).to(device))
-    scores, used = _mean_log_likelihood(_absolute(particles, per_root_alpha), edges, shares), torch.zeros_like(samples)
+    nodes = 14 if samples.max() < _MANY_SAMPLES else 36
+    scores, used = (
+        _mean_log_likelihood(_absolute(particles, per_root_alpha), edges, shares, nodes),
+        torch.zeros_like(samples),
+    )
 
     def move(rows: Tensor, by_eps: bool) -> None:
         """A Metropolis step along the difference of two other particles.
@@ -97,16 +113,23 @@ def _explore(edges: Tensor, shares: Tensor, samples: Tensor, prior: tuple[Range,
         trial = trial + (0.15 + 0.85 * length[:, None]) * (trial[:, first] - trial[:, second])
         trial -= _towards_eps(trial, per_root_alpha) * by_eps
         inside = ((trial >= low[rows]) & (trial <= high[rows])).all(2)
-        score = _mean_log_likelihood(_absolute(trial.clamp(low[rows], high[rows]), per_root_alpha), edges[rows], shares[rows])
+        score = _mean_log_likelihood(
+            _absolute(trial.clamp(low[rows], high[rows]), per_root_alpha), edges[rows], shares[rows], nodes
+        )
         accepted = inside & (chance.log() < (score - scores[rows]) * used[rows, None])
-        particles[rows], scores[rows] = torch.where(accepted[..., None], trial, here), torch.where(accepted, score, scores[rows])
+        particles[rows], scores[rows] = (
+            torch.where(accepted[..., None], trial, here),
+            torch.where(accepted, score, scores[rows]),
+        )
 
     everyone = rows = torch.arange(len(edges), device=device)
     while len(rows):
         more = _next_weight(scores[rows], samples[rows] - used[rows])
         used[rows] += more
         places = ((torch.arange(_PARTICLES, device=device) + 0.5) / _PARTICLES).double().repeat(len(rows), 1)
-        chosen = torch.searchsorted((more[:, None] * scores[rows]).softmax(1).cumsum(1), places).clamp(max=_PARTICLES - 1)
+        chosen = torch.searchsorted((more[:, None] * scores[rows]).softmax(1).cumsum(1), places).clamp(
+            max=_PARTICLES - 1
+        )
         particles[rows], scores[rows] = particles[rows[:, None], chosen], scores[rows[:, None], chosen]
         for step in range(_MOVES):
             move(rows, step % 2 == 1)
@@ -119,12 +142,21 @@ def _explore(edges: Tensor, shares: Tensor, samples: Tensor, prior: tuple[Range,
     return _absolute(torch.cat(draws[_MOVES:], 1), per_root_alpha)
 
 
-def posterior_of(standardised: Tensor, effective: Tensor, log10_alpha: Range = (-1, 2), k: Range = (0, 3), k_per_root_alpha: bool = False) -> dict[str, Tensor]:
+def posterior_of(
+    standardised: Tensor,
+    effective: Tensor,
+    log10_alpha: Range = (-1, 2),
+    k: Range = (0, 3),
+    k_per_root_alpha: bool = False,
+) -> dict[str, Tensor]:
     """Medians and 90% intervals for (regions, n) samples of unit mean square, NaN where absent."""
     count = (~standardised.isnan()).sum(1).double()
     edges, shares = _bins(standardised.nan_to_num(torch.inf).sort().values, count)
-    parts = zip(*(values.split(1024 if edges.is_cuda else 8) for values in (edges, shares, effective.double())), strict=True)
-    quantiles = torch.cat([_explore(*part, (log10_alpha, k), k_per_root_alpha).quantile(edges.new_tensor([0.5, 0.05, 0.95]), 1) for part in parts], 1)
+    quantiles = edges.new_empty(3, len(edges), 3)
+    for tier in (effective < _MANY_SAMPLES, effective >= _MANY_SAMPLES):
+        for rows in tier.nonzero()[:, 0].split(1024 if edges.is_cuda else 4) if tier.any() else ():
+            draws = _explore(edges[rows], shares[rows], effective[rows].double(), (log10_alpha, k), k_per_root_alpha)
+            quantiles[:, rows] = draws.quantile(edges.new_tensor([0.5, 0.05, 0.95]), 1)
     return {
         f"{name}{suffix}": quantiles[row, :, column].double()
         for column, name in enumerate(("hk_log10_alpha", "hk_k"))
@@ -132,7 +164,13 @@ def posterior_of(standardised: Tensor, effective: Tensor, log10_alpha: Range = (
     }
 
 
-def hk_posterior(regions: Array, mask: Array | None = None, log10_alpha: Range = (-1, 2), k: Range = (0, 3), k_per_root_alpha: bool = False) -> dict[str, Array]:
+def hk_posterior(
+    regions: Array,
+    mask: Array | None = None,
+    log10_alpha: Range = (-1, 2),
+    k: Range = (0, 3),
+    k_per_root_alpha: bool = False,
+) -> dict[str, Array]:
     """Posterior medians and 90% intervals of the HK parameters, from the full likelihood.
 
     Args:
@@ -152,5 +190,8 @@ def hk_posterior(regions: Array, mask: Array | None = None, log10_alpha: Range =
     if sums.count.min() < MIN_SAMPLES:
         raise InputError(f"a posterior needs at least {MIN_SAMPLES} samples in each region")
     effective = torch.stack([effective_samples(region.view(shape)) for region in sums.standardised])
-    results = {**posterior_of(sums.standardised, effective, log10_alpha, k, k_per_root_alpha), "effective_samples": effective}
+    results = {
+        **posterior_of(sums.standardised, effective, log10_alpha, k, k_per_root_alpha),
+        "effective_samples": effective,
+    }
     return {name: like(regions, values) for name, values in results.items()}

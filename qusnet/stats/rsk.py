@@ -55,7 +55,9 @@ def _tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         levels.append(level)
         scales.append(scale)
         form.append(np.stack([weight, -2 * weight * even, weight * even**2]).reshape(3, -1))
-    first, second, third = (torch.tensor(array).to(device) for array in (np.stack(levels), np.stack(scales), np.concatenate(form)))
+    first, second, third = (
+        torch.tensor(array).to(device) for array in (np.stack(levels), np.stack(scales), np.concatenate(form))
+    )
     return first, second, third
 
 
@@ -76,7 +78,11 @@ def invert(statistics: Tensor) -> Estimates:
     row, column = best // len(K), best % len(K)
     unknown = 0 * statistics.sum(1)
     edge = (row == 0) | (row == len(LOG10_ALPHA) - 1) | (column == 0) | (column == len(K) - 1)
-    return {"log10_alpha": unknown + unknown.new_tensor(LOG10_ALPHA)[row], "k": unknown + unknown.new_tensor(K)[column], "at_bound": edge | ~present.all(1)}
+    return {
+        "log10_alpha": unknown + unknown.new_tensor(LOG10_ALPHA)[row],
+        "k": unknown + unknown.new_tensor(K)[column],
+        "at_bound": edge | ~present.all(1),
+    }
 
 
 def _of_patches(patches: PatchSums) -> Estimates:

@@ -19,7 +19,9 @@ def log_bessel_k(order: Tensor, x: Tensor) -> Tensor:
     """
     order, x = torch.broadcast_tensors(order.abs(), x)
     size = _AT_ONCE * (256 if x.is_cuda else 1)
-    return torch.cat([_log_k(*pair) for pair in zip(order.flatten().split(size), x.flatten().split(size), strict=True)]).view(x.shape)
+    return torch.cat(
+        [_log_k(*pair) for pair in zip(order.flatten().split(size), x.flatten().split(size), strict=True)]
+    ).view(x.shape)
 
 
 def _log_k(order: Tensor, x: Tensor) -> Tensor:
@@ -50,10 +52,14 @@ def circle(x: Tensor, eps: Tensor, nodes: int, crowding: int) -> tuple[Tensor, T
     """
     place, weight = legendre(nodes, x.device)
     chord = (4 * (torch.pi / 2 * place**crowding).sin() ** 2).to(x.dtype)
-    return torch.addcmul(((x - eps) ** 2)[..., None], (x * eps)[..., None], chord), (weight * crowding * place ** (crowding - 1)).to(x.dtype)
+    return torch.addcmul(((x - eps) ** 2)[..., None], (x * eps)[..., None], chord), (
+        weight * crowding * place ** (crowding - 1)
+    ).to(x.dtype)
 
 
-def offset_cdf(survival: Callable[[Tensor], Tensor], x: Tensor, eps: Tensor, nodes: int = 96, crowding: int = 3) -> Tensor:
+def offset_cdf(
+    survival: Callable[[Tensor], Tensor], x: Tensor, eps: Tensor, nodes: int = 96, crowding: int = 3
+) -> Tensor:
     """P(|eps + D| <= x) for an isotropic complex D, given P(|D|^2 > s) as a function of s on a new last axis.
 
     Green's theorem turns the integral over the disc into one along its rim. Subtracting the nearest point's value

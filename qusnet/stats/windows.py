@@ -42,7 +42,9 @@ class WindowSums(Sums):
         means = kernels.window_means(
             self.frames, self._gain, self._floor, kind, exponent, self.window[1:], self.stride[1:]
         )
-        return _mean_over_frames(means, self.window[0])[:, :: self.stride[0]]
+        return (means if self.window[0] == 1 else sliding_sum(means, 1, self.window[0]) / self.window[0])[
+            :, :: self.stride[0]
+        ]
 
     def _means(self, kind: int, exponent: float = 1.0) -> Tensor:
         means = self._accumulate(kind, exponent)
@@ -87,23 +89,26 @@ class WindowSums(Sums):
         out: Estimates = {}
         for places in wanted.nonzero().split(max(_GATHERED * (64 if device.type == "cuda" else 1) // size, 1)):
             place = places.unbind(1)
-            for name, values in estimator(PatchSums(windows[place].reshape(-1, size).contiguous(), in_map=True)).items():
+            for name, values in estimator(
+                PatchSums(windows[place].reshape(-1, size).contiguous(), in_map=True)
+            ).items():
                 if name not in out:
                     out[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
                 out[name][place] = values
         return out
 
 
-def _mean_over_frames(means: Tensor, size: int) -> Tensor:
-    """Means over `size` consecutive frames (axis 1), from runs whose length doubles, without subtraction."""
-    if size == 1:
-        return means
-    count = means.shape[1] - size + 1
-    total, done = torch.zeros_like(means[:, :count]), 0
+def sliding_sum(values: Tensor, axis: int, size: int) -> Tensor:
+    """Sums of `size` consecutive values along an axis, from runs whose length doubles, without subtraction."""
+    count, total, done = values.shape[axis] - size + 1, None, 0
     for bit in range(size.bit_length()):
         if bit:
-            means = means[:, : -(1 << bit - 1)] + means[:, 1 << bit - 1 :]
+            run = 1 << bit - 1
+            values = values.narrow(axis, 0, values.shape[axis] - run) + values.narrow(
+                axis, run, values.shape[axis] - run
+            )
         if size >> bit & 1:
-            total += means[:, done : done + count]
+            total = values.narrow(axis, done, count) if total is None else total + values.narrow(axis, done, count)
             done += 1 << bit
-    return total.div_(size)
+    assert total is not None
+    return total

@@ -8,6 +8,7 @@ import torch
 
 from qusnet.errors import InputError
 from qusnet.nets.base import Batch
+from qusnet.nets.blocks import flipped
 from qusnet.simulate.random import Streams
 
 Augment = Callable[[Batch, Streams], Batch]
@@ -35,11 +36,9 @@ class DeviceAugment:
     def __call__(self, batch: Batch, streams: Streams) -> Batch:
         batch = dict(batch)
         frames = [name for name, values in batch.items() if _is_frame(values)]
-        for axis in [2] * self.flips + [1] * self.depth_flips:
+        for axis in [-1] * self.flips + [-2] * self.depth_flips:
             chosen = streams.chance(0.5, (1, 1))
-            for name in frames:
-                flipped = batch[name].flip(axis)
-                batch[name] = torch.where(chosen, flipped.conj() if axis == 1 else flipped, batch[name])
+            batch.update({name: torch.where(chosen, flipped(batch[name], axis), batch[name]) for name in frames})
         if self.shift and "valid" in batch:
             for axis, key in ((1, streams.keys[0]), (2, streams.keys[-1])):
                 step = key % (2 * self.shift + 1) - self.shift

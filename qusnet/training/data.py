@@ -55,6 +55,8 @@ class BatchData(pl.LightningDataModule):
 
     simulated = False
     """Whether pictures of the data may be uploaded without asking."""
+    notes: tuple[str, ...] = ()
+    """For the report."""
 
     def __init__(self, batch_size: int, seed: int) -> None:
         super().__init__()

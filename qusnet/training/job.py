@@ -28,6 +28,7 @@ def _quieten() -> None:
         r".*sync_dist=True",  # scores are gathered before they are logged
         r".*is already in progress and newly created",  # stages share a wandb run
         r".*LeafSpec",
+        r"You have overridden `on_after_batch_transfer`",
     ):
         warnings.filterwarnings("ignore", message)
 
@@ -74,6 +75,10 @@ def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float
         outcome = work()
         if leader:
             metrics, page = outcome
+            if config.published:
+                page.add_table(
+                    "Published", [dict(config.published)], "The paper's figures, on its own data; only for comparison."
+                )
             page.write(folder / "report.html")
             write_json(folder / METRICS, metrics)
             tracker.results(metrics, page, folder)

@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 from hydra.utils import instantiate
 from omegaconf import DictConfig
+from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import Logger
 
 from qusnet.errors import InputError, unknown
@@ -27,10 +28,14 @@ def build(node: Any) -> Any:
     return None if node is None else instantiate(node, _convert_="all")
 
 
+def _adapting(config: DictConfig) -> bool:
+    return "finetune" in config and bool(config.finetune.adapt)
+
+
 def initial_network(config: DictConfig) -> Network:
     """A new network, or the one that `init` names; further entries of `init` add the stages that they have trained."""
     if config.init is None:
-        if config.finetune:
+        if "finetune" in config:
             raise InputError(
                 "finetune= needs the model to start from: add init=RUN_DIRECTORY or a shipped model's name"
             )
@@ -48,7 +53,7 @@ def initial_network(config: DictConfig) -> Network:
 
 
 def planned_stages(config: DictConfig, network: Network) -> list[str]:
-    if config.finetune and config.finetune.adapt:
+    if _adapting(config):
         return [network.answering]
     wanted = (
         [config.stages]
@@ -87,9 +92,9 @@ def train_stage(
     options = build(config.trainer)
     network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)  # type: ignore[call-overload]
     optimizer = build(config.model.optimizer)
-    if config.finetune and not config.finetune.adapt:
+    if optimizer and "finetune" in config and not _adapting(config):
         optimizer.keywords["lr"] *= config.finetune.rate
-    kind = task_for(network, adapt=bool(config.finetune and config.finetune.adapt))
+    kind = task_for(network, _adapting(config))
     task = kind(
         network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
     )
@@ -101,7 +106,7 @@ def train_stage(
     trainer = pl.Trainer(
         **options,
         logger=logger_for(folder),
-        callbacks=[keeper],
+        callbacks=[keeper, *([TQDMProgressBar()] if options["enable_progress_bar"] else [])],
         plugins=[AtomicCheckpoints()],
         num_sanity_val_steps=0,
         enable_model_summary=False,

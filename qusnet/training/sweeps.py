@@ -41,7 +41,7 @@ class SweepSummary(Callback):
 
         runs = find_runs([self.folder])
         if runs:
-            print(write_ranking(runs, self.folder))
+            print(write_ranking(runs, self.folder), f"Ranking: {(self.folder / 'ranking.html').resolve()}", sep="\n")
         failures = sum(run.failure is not None for run in runs)
         if failures:
             sys.exit(f"error: {failures} of {len(runs)} jobs failed; each has an {FAILURE}")

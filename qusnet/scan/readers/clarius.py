@@ -29,7 +29,11 @@ def _number(text: str, key: str) -> float | None:
 def _facts(text: str, elements: list[float]) -> dict[str, Any]:
     facts = {
         name: value * unit
-        for name, key, unit in (("fs", "sampling rate", 1e6), ("fc", "transmit frequency", 1e6), ("radius", "radius", 1e-3))
+        for name, key, unit in (
+            ("fs", "sampling rate", 1e6),
+            ("fc", "transmit frequency", 1e6),
+            ("radius", "radius", 1e-3),
+        )
         if (value := _number(text, key))
     }
     if "fs" in facts:
@@ -43,11 +47,17 @@ def read_clarius(path: Path, variable: str | None) -> Reading:
     check_size(path, _HEADER_BYTES)
     _, frames, lines, samples, size = np.fromfile(path, "<u4", 5).tolist()
     text = _side_car(path)
-    kind = match[1].strip() if (match := re.search(r"^type:(.*)", text, re.MULTILINE)) else {1: "B", 2: "RF", 4: "IQ"}.get(size)
+    kind = (
+        match[1].strip()
+        if (match := re.search(r"^type:(.*)", text, re.MULTILINE))
+        else {1: "B", 2: "RF", 4: "IQ"}.get(size)
+    )
     if kind is None:
         raise InputError("not a Clarius file; if it belongs to a .mhd header, open that instead")
     if kind not in ("RF", "IQ"):
-        raise InputError("it is a log-compressed picture (B-mode), whose statistics are the scanner's processing; export RF or IQ")
+        raise InputError(
+            "it is a log-compressed picture (B-mode), whose statistics are the scanner's processing; export RF or IQ"
+        )
     if size != (2 if kind == "RF" else 4):
         raise InputError(f"damaged: its side-car says {kind}, but its header gives {size} bytes per sample")
 
@@ -56,11 +66,17 @@ def read_clarius(path: Path, variable: str | None) -> Reading:
     ensemble = next((index for index, beam in enumerate(beams) if beam != beams[0]), 1)
     if len(beams) != lines or lines % ensemble:
         ensemble = 1
-    notes = [] if text else ["there is no .yml side-car, so rates are unknown and a Doppler ensemble would go unnoticed"]
+    notes = (
+        [] if text else ["there is no .yml side-car, so rates are unknown and a Doppler ensemble would go unnoticed"]
+    )
     facts = _facts(text, [float(beam[0]) for beam in beams[::ensemble]]) | {"signal": kind.lower()}
-    records = frame_records(path, _HEADER_BYTES, frames, _TIMESTAMP_BYTES, (lines // ensemble, samples, ensemble, size // 2))
+    records = frame_records(
+        path, _HEADER_BYTES, frames, _TIMESTAMP_BYTES, (lines // ensemble, samples, ensemble, size // 2)
+    )
     array = records.by_frame(lambda run: complex_of(run[..., 0], run[..., 1]) if kind == "IQ" else run[..., 0])
     if ensemble == 1:
         return Reading(array.arranged((0, 2, 1)), facts, depth_axis=1, notes=notes)
     notes.append(f"Doppler data: each of the {ensemble} transmissions of an ensemble is a frame")
-    return Reading(array[:].transpose(0, 3, 2, 1).reshape(-1, samples, lines // ensemble), facts, depth_axis=1, notes=notes)
+    return Reading(
+        array[:].transpose(0, 3, 2, 1).reshape(-1, samples, lines // ensemble), facts, depth_axis=1, notes=notes
+    )

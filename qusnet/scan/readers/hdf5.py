@@ -34,8 +34,15 @@ def hdf5_variables(path: Path) -> Variables:
     variables: dict[str, Any] = {}
 
     def visit(name: str, node: Any) -> None:
-        variables.update({f"{name}/{key}".lstrip("/"): value for key, value in node.attrs.items() if isinstance(value, np.number)})
-        if isinstance(node, h5py.Dataset) and node.shape is not None and node.dtype.kind in "biufcV" and not (node.external or node.is_virtual):
+        variables.update(
+            {f"{name}/{key}".lstrip("/"): value for key, value in node.attrs.items() if isinstance(value, np.number)}
+        )
+        if (
+            isinstance(node, h5py.Dataset)
+            and node.shape is not None
+            and node.dtype.kind in "biufcV"
+            and not (node.external or node.is_virtual)
+        ):
             check_size(path, node.nbytes, compressed=bool(node.chunks))
             variables[name] = _stored(path, node) if node.size > _EAGER_SAMPLES else _plain(np.asarray(node))
 
@@ -47,7 +54,11 @@ def hdf5_variables(path: Path) -> Variables:
 
 def read_hdf5(path: Path, variable: str | None) -> Reading:
     variables = hdf5_variables(path)
-    zea = {name: value for name, value in variables.items() if name.removesuffix("/values").endswith("data/beamformed_data") and value.ndim > 3}
+    zea = {
+        name: value
+        for name, value in variables.items()
+        if name.removesuffix("/values").endswith("data/beamformed_data") and value.ndim > 3
+    }
     if zea and (len(zea) == 1 if variable is None else "beamformed_data" in variable):
         return _zea(variables, named(zea, variable) if variable and len(zea) > 1 else next(iter(zea)))
     return reading_of(variables, variable, None)
@@ -55,9 +66,13 @@ def read_hdf5(path: Path, variable: str | None) -> Reading:
 
 def _zea(variables: Variables, name: str) -> Reading:
     """Values are (frames, z, x, [y,] channel), on pixels whose (x, y, z) positions may lie beside them."""
-    values = Stored.of(variables[name]).by_frame(lambda run: complex_of(run[..., 0], run[..., 1]) if run.shape[-1] == 2 else run[..., 0])
+    values = Stored.of(variables[name]).by_frame(
+        lambda run: complex_of(run[..., 0], run[..., 1]) if run.shape[-1] == 2 else run[..., 0]
+    )
     notes = [f"read zea's {name}"]
-    facts: dict[str, Any] = {fact: value for fact, value in scalar_facts(variables, notes).items() if fact in ("fc", "sound_speed")}
+    facts: dict[str, Any] = {
+        fact: value for fact, value in scalar_facts(variables, notes).items() if fact in ("fc", "sound_speed")
+    }
     if values.ndim == 4 and values.shape[0] > 1:
         raise InputError("it holds several volumes; save one to a file of its own")
     positions = variables.get(name.removesuffix("values") + "coordinates")
@@ -98,7 +113,9 @@ def read_uff(path: Path, variable: str | None) -> Reading:
     linear = isinstance(scan, pyuff_ustb.LinearScan)
     if not linear and not isinstance(scan, pyuff_ustb.SectorScan):
         raise InputError(f"its pixels form a {type(scan).__name__}; only linear and sector scans are read")
-    along, across = (np.ravel(axis) for axis in ((scan.z_axis, scan.x_axis) if linear else (scan.depth_axis, scan.azimuth_axis)))
+    along, across = (
+        np.ravel(axis) for axis in ((scan.z_axis, scan.x_axis) if linear else (scan.depth_axis, scan.azimuth_axis))
+    )
     pixels = len(along) * len(across)
     data = data if data.shape[0] == pixels else data.T
     if data.shape[0] != pixels or (data.ndim == 4 and data.shape[1:3] != (1, 1)):
@@ -108,8 +125,16 @@ def read_uff(path: Path, variable: str | None) -> Reading:
     steps = [np.diff(np.ravel(variables[key])[:2])[0] for axis in "xz" if (key := f"{name}/scan/{axis}") in variables]
     by_depth = len(steps) < 2 or np.isclose(np.hypot(*steps), abs(along[1] - along[0]), rtol=1e-3, atol=0)
     frames = data.reshape(pixels, -1).T
-    frames = frames.reshape(-1, len(across), len(along)).swapaxes(1, 2) if by_depth else frames.reshape(-1, len(along), len(across))
-    facts = {"depth_step": np.diff(along).mean(), "start_depth": along[0], "pitch" if linear else "angle_step": abs(np.diff(across).mean())}
+    frames = (
+        frames.reshape(-1, len(across), len(along)).swapaxes(1, 2)
+        if by_depth
+        else frames.reshape(-1, len(along), len(across))
+    )
+    facts = {
+        "depth_step": np.diff(along).mean(),
+        "start_depth": along[0],
+        "pitch" if linear else "angle_step": abs(np.diff(across).mean()),
+    }
     if not linear and isinstance(scan.origin, pyuff_ustb.Point) and scan.origin.z < 0:
         facts |= {"radius": -scan.origin.z, "start_depth": along[0] + scan.origin.z}
     return Reading(frames, facts, depth_axis=1, notes=[f"read UFF's {name}"])

@@ -35,7 +35,9 @@ def _quiet() -> Iterator[None]:
 def _reader(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO({".mh": "MetaImageIO", ".nr": "NrrdImageIO", ".nh": "NrrdImageIO"}.get(path.suffix.lower()[:3], "NiftiImageIO"))
+    reader.SetImageIO(
+        {".mh": "MetaImageIO", ".nr": "NrrdImageIO", ".nh": "NrrdImageIO"}.get(path.suffix.lower()[:3], "NiftiImageIO")
+    )
     with _quiet():
         reader.ReadImageInformation()
     return reader
@@ -52,10 +54,14 @@ def _check_whole(path: Path, claimed: int) -> bool:
             raise InputError(f"truncated or damaged: its header claims {claimed:,} bytes that the file does not hold")
         check_size(path, claimed, compressed=True)
         return True
-    compressed = bool(re.search(rb"^(CompressedData\s*=\s*True|encoding:\s*(gz|bz))", head, re.MULTILINE | re.IGNORECASE))
+    compressed = bool(
+        re.search(rb"^(CompressedData\s*=\s*True|encoding:\s*(gz|bz))", head, re.MULTILINE | re.IGNORECASE)
+    )
     start, holder = 352 if path.suffix.lower() == ".nii" else 0, path
     if match := re.search(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.*?)\r?\n", head, re.MULTILINE):
-        start, holder = (match.end(), path) if match[1].upper() == b"LOCAL" else (0, path.parent / os.fsdecode(match[1].strip()))
+        start, holder = (
+            (match.end(), path) if match[1].upper() == b"LOCAL" else (0, path.parent / os.fsdecode(match[1].strip()))
+        )
     if not holder.is_file():
         raise InputError(f"its data file {holder.name} is missing")
     packed = re.search(rb"^CompressedDataSize\s*=\s*(\d+)", head, re.MULTILINE)
@@ -111,4 +117,6 @@ def read_itk(path: Path, variable: str | None) -> Reading:
     if paired and (step := spacing[paired]):
         spacing[paired] = 2 * step
     frames = Stored.of(array).arranged([None, 0, 1] if array.ndim == 2 else range(array.ndim)).by_frame(unpack)
-    return Reading(frames, {"signal": "iq" if paired else "rf"}, depth_axis=2, spacing=(None, *spacing[-2:]), notes=notes)
+    return Reading(
+        frames, {"signal": "iq" if paired else "rf"}, depth_axis=2, spacing=(None, *spacing[-2:]), notes=notes
+    )

@@ -1,6 +1,5 @@
 """MATLAB files of every version, OASBUD's among them, and Field II's folders of lines."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +45,9 @@ def _variables(path: Path, size: int, modified: int) -> Variables:
 
     # Version 7.3 is HDF5 with the axes reversed.
     return {
-        name.replace("/", "."): value.arranged(range(value.ndim)[::-1]) if isinstance(value, Stored) else np.squeeze(value).T
+        name.replace("/", "."): value.arranged(range(value.ndim)[::-1])
+        if isinstance(value, Stored)
+        else np.squeeze(value).T
         for name, value in hdf5_variables(path).items()
     }
 
@@ -64,13 +65,8 @@ def read_mat(path: Path, variable: str | None) -> Reading:
     return reading
 
 
-def field_ii_lines(folder: Path) -> dict[int, Path]:
-    return {int(match[1]): path for path in folder.iterdir() if (match := re.fullmatch(r"rf_ln(\d+)\.mat", path.name, re.IGNORECASE))}
-
-
-def read_field_ii(folder: Path, fs: float | None) -> Reading:
-    """One ``rf_ln<N>.mat`` per line, each starting at its own time."""
-    files = field_ii_lines(folder)
+def read_field_ii(files: dict[int, Path], fs: float | None) -> Reading:
+    """One file per line, by its number, each starting at its own time."""
     if not files:
         raise InputError("a folder is only read as one scan if it holds Field II's rf_ln<N>.mat files")
     for number in range(min(files), max(files)):

@@ -51,7 +51,9 @@ def npz_variables(path: Path) -> Variables:
                 if member.compress_type == zipfile.ZIP_STORED and size > _EAGER_BYTES:
                     # A member's data follow its 30-byte header, its name and its extra field.
                     whole.seek(member.header_offset + 26)
-                    value: Any = _mapped(path, file, member.header_offset + 30 + int(np.frombuffer(whole.read(4), "<u2").sum()))
+                    value: Any = _mapped(
+                        path, file, member.header_offset + 30 + int(np.frombuffer(whole.read(4), "<u2").sum())
+                    )
                 else:
                     value = np.lib.format.read_array(file, allow_pickle=False)
             variables[member.filename.removesuffix(".npy")] = value

@@ -23,7 +23,9 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines[:200] if line.strip()]
     # A comma may be a decimal mark, so another separator wins if most rows have it.
     separator = next((mark for mark in "\t;|," if 2 * sum(mark in line for line in filled) > len(filled)), " ")
-    reader = csv.reader((line.strip() if separator == " " else line for line in lines), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        (line.strip() if separator == " " else line for line in lines), delimiter=separator, skipinitialspace=True
+    )
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [(number, cells) for number, cells in rows if any(cells) and not re.match(r"#\s", cells[0])]
 
@@ -53,7 +55,10 @@ def read_csv(path: Path, variable: str | None) -> Reading:
             raise InputError(f"line {number} has thousands separators; save the numbers without them")
     parsed = [(number, _numbers(cells)) for number, cells in rows]
     width = int(np.median([len(values) for _, values in parsed if values is not None] or [0]))
-    start = next((index for index, (_, values) in enumerate(parsed) if values is not None and len(values) >= max(width // 2, 2)), None)
+    start = next(
+        (index for index, (_, values) in enumerate(parsed) if values is not None and len(values) >= max(width // 2, 2)),
+        None,
+    )
     if start is None:
         raise InputError("it holds no table of numbers")
     for number, values in parsed[start:]:

@@ -19,7 +19,9 @@ def frame_records(path: Path, offset: int, frames: int, prefix: int, shape: tupl
         raise InputError(f"damaged: its header gives {frames} frames of {' x '.join(map(str, shape))} samples")
     words = prefix // 2 + math.prod(shape)
     check_size(path, offset + 2 * frames * words)
-    return Stored.mapped(lambda: np.memmap(path, "<i2", "r", offset, (frames, words))[:, prefix // 2 :].reshape(frames, *shape))
+    return Stored.mapped(
+        lambda: np.memmap(path, "<i2", "r", offset, (frames, words))[:, prefix // 2 :].reshape(frames, *shape)
+    )
 
 
 def read_ultrasonix(path: Path, variable: str | None) -> Reading:
@@ -29,7 +31,9 @@ def read_ultrasonix(path: Path, variable: str | None) -> Reading:
     if kind in _PICTURES:
         raise InputError("it holds B-mode pictures, whose statistics are the scanner's processing; export RF")
     if (kind, bits) != (_RF, 16):
-        raise InputError(f"not Ultrasonix RF: its header gives type {kind} with {bits} bits, where RF is type 16 with 16")
+        raise InputError(
+            f"not Ultrasonix RF: its header gives type {kind} with {bits} bits, where RF is type 16 with 16"
+        )
     # Older software puts a tag before each frame, which only the file's size reveals.
     spare = path.stat().st_size - _HEADER_BYTES - 2 * frames * lines * samples
     if spare > 0 and spare != 4 * frames:

@@ -22,7 +22,13 @@ _ALIASES = {
     "sound_speed": ("c", "c0", "soundspeed", "speedofsound"),
     "radius": ("radius", "proberadius"),
 }
-_USUAL_UNIT = {"fs": (1e6, "MHz"), "fc": (1e6, "MHz"), "pitch": (1e-3, "mm"), "slice_pitch": (1e-3, "mm"), "radius": (1e-3, "mm")}
+_USUAL_UNIT = {
+    "fs": (1e6, "MHz"),
+    "fc": (1e6, "MHz"),
+    "pitch": (1e-3, "mm"),
+    "slice_pitch": (1e-3, "mm"),
+    "radius": (1e-3, "mm"),
+}
 
 
 def leaf(name: str) -> str:
@@ -34,7 +40,9 @@ def images(variables: Variables, least: int = 8) -> dict[str, Any]:
     return {
         name: value
         for name, value in variables.items()
-        if isinstance(value, np.ndarray | Stored) and value.dtype.kind in "biufc" and sum(size >= least for size in value.shape) >= 2
+        if isinstance(value, np.ndarray | Stored)
+        and value.dtype.kind in "biufc"
+        and sum(size >= least for size in value.shape) >= 2
     }
 
 
@@ -47,9 +55,13 @@ def sample_of(array: Any) -> np.ndarray:
 def _rank(array: Any) -> int:
     """2 for RF or IQ, 1 for what may be an envelope, 0 for pictures, masks and tables of settings."""
     sample = sample_of(array)
-    if sample.dtype.kind == "c" or any(oscillation(sample, axis) for axis in range(sample.ndim) if sample.min() < 0 or np.ptp(sample) > 16):
+    if sample.dtype.kind == "c" or any(
+        oscillation(sample, axis) for axis in range(sample.ndim) if sample.min() < 0 or np.ptp(sample) > 16
+    ):
         return 2
-    plane = np.moveaxis(sample, np.argsort(sample.shape)[:-2], range(sample.ndim - 2)).reshape(-1, *[size for size in sample.shape if size >= sorted(sample.shape)[-2]][-2:])[0]
+    plane = np.moveaxis(sample, np.argsort(sample.shape)[:-2], range(sample.ndim - 2)).reshape(
+        -1, *[size for size in sample.shape if size >= sorted(sample.shape)[-2]][-2:]
+    )[0]
     return int(len(np.unique(plane)) > 16 and not is_compressed(plane))
 
 
@@ -61,27 +73,43 @@ def listed(arrays: Variables) -> str:
 def named(arrays: Variables, wanted: str) -> str:
     """The one array whose path is, or ends with, `wanted`."""
     plain = wanted.lower().strip("/").replace("/", ".")
-    found = [wanted] if wanted in arrays else [name for name in arrays if f".{name.lower()}".replace("/", ".").endswith(f".{plain}")]
+    found = (
+        [wanted]
+        if wanted in arrays
+        else [name for name in arrays if f".{name.lower()}".replace("/", ".").endswith(f".{plain}")]
+    )
     if len(found) != 1:
-        raise InputError(f"{'several arrays are' if found else 'no array is'} called {wanted!r}; the file has: {listed(arrays) or 'none'}")
+        raise InputError(
+            f"{'several arrays are' if found else 'no array is'} called {wanted!r}; the file has: {listed(arrays) or 'none'}"
+        )
     return found[0]
 
 
 def _choose(arrays: dict[str, Any]) -> str:
     beamformed = {name: array for name, array in arrays.items() if not _CHANNEL_DATA.search(name)}
     if not beamformed:
-        raise InputError(f"it holds channel data ({listed(arrays)}), which must be beamformed first" if arrays else "it holds no 2D or 3D numeric array")
+        raise InputError(
+            f"it holds channel data ({listed(arrays)}), which must be beamformed first"
+            if arrays
+            else "it holds no 2D or 3D numeric array"
+        )
     if 1 < len(beamformed) <= 32:
         ranks = {name: _rank(array) for name, array in beamformed.items()}
         beamformed = {name: array for name, array in beamformed.items() if ranks[name] == max(ranks.values())}
     if len(beamformed) > 1:
-        raise InputError(f"several arrays could be the scan: {listed(beamformed)}; choose one with variable (--variable)")
+        raise InputError(
+            f"several arrays could be the scan: {listed(beamformed)}; choose one with variable (--variable)"
+        )
     return next(iter(beamformed))
 
 
 def scalar_facts(variables: Variables, notes: list[str]) -> dict[str, float]:
     """Facts under their customary names. Qusnet's own names count at the top level only: a probe's `pitch` is its elements'."""
-    scalars = {name: float(np.real(np.ravel(value)[0])) for name, value in variables.items() if not isinstance(value, Stored) and np.size(value) == 1 and np.asarray(value).dtype.kind in "iuf"}
+    scalars = {
+        name: float(np.real(np.ravel(value)[0]))
+        for name, value in variables.items()
+        if not isinstance(value, Stored) and np.size(value) == 1 and np.asarray(value).dtype.kind in "iuf"
+    }
     facts = {}
     for fact, (low, high, _) in LIMITS.items():
         found = {name: value for name, value in scalars.items() if name.lower() == fact} or {
@@ -102,10 +130,18 @@ def scalar_facts(variables: Variables, notes: list[str]) -> dict[str, float]:
 
 def _fan(variables: Variables, shape: tuple[int, ...]) -> dict[str, float]:
     """Geometry from a depth-first array's vectors of ranges `r` and line angles `theta`."""
-    vectors = {leaf(name): value for name, value in variables.items() if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f"}
+    vectors = {
+        leaf(name): value
+        for name, value in variables.items()
+        if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f"
+    }
     if (len(vectors.get("r", ())), len(vectors.get("theta", ()))) != shape[:2]:
         return {}
-    fan = {"start_depth": vectors["r"][0], "depth_step": np.diff(vectors["r"]).mean(), "angle_step": abs(np.diff(vectors["theta"]).mean())}
+    fan = {
+        "start_depth": vectors["r"][0],
+        "depth_step": np.diff(vectors["r"]).mean(),
+        "angle_step": abs(np.diff(vectors["theta"]).mean()),
+    }
     return fan if all(LIMITS[name][0] <= value <= LIMITS[name][1] for name, value in fan.items()) else {}
 
 
@@ -115,7 +151,11 @@ def reading_of(variables: Variables, variable: str | None, customary_axis: int |
     for first, second in (("i", "q"), ("idata", "qdata")):
         if first in pairs and second in pairs and arrays[pairs[first]].shape == arrays[pairs[second]].shape:
             real, imaginary = (Stored.of(arrays.pop(pairs[part])) for part in (first, second))
-            joined = Stored(real.shape, np.result_type(real.dtype, np.complex64), lambda index, i=real, q=imaginary: complex_of(i[index], q[index]))  # type: ignore[misc]
+            joined = Stored(
+                real.shape,
+                np.result_type(real.dtype, np.complex64),
+                lambda index, i=real, q=imaginary: complex_of(i[index], q[index]),
+            )  # type: ignore[misc]
             arrays[f"{pairs[first]}+{pairs[second]}"] = joined
     name = named(arrays, variable) if variable else _choose(arrays)
     notes = [f"read the variable {name}"]

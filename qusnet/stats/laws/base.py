@@ -47,7 +47,9 @@ class Law:
     def _tensors(self, x: Array, given: dict[str, Array]) -> tuple[Array, list[Tensor]]:
         """The argument that decides the result's kind, and x and the parameters as broadcast tensors."""
         if set(given) != set(self.parameters):
-            raise InputError(f"the {self.name} law takes {', '.join(self.parameters)}; got {', '.join(given) or 'none'}")
+            raise InputError(
+                f"the {self.name} law takes {', '.join(self.parameters)}; got {', '.join(given) or 'none'}"
+            )
         values = [x, *(given[name] for name in self.parameters)]
         model = next((value for value in values if isinstance(value, Tensor)), None)
         tensors = [as_tensor(value).double().to("cpu" if model is None else model.device) for value in values]
@@ -77,7 +79,9 @@ class Law:
         device = tensors[0].device
         with torch.random.fork_rng([device] if device.type == "cuda" else [], enabled=seed is not None):
             if seed is not None:
-                (torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator).manual_seed(seed)
+                (
+                    torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+                ).manual_seed(seed)
             return like(model, self._draw(*(tensor.expand(size) for tensor in tensors)))
 
 

@@ -99,7 +99,10 @@ class Nakagami(Law):
 
     def _fit(self, sums: Sums) -> Estimates:
         y = -moments.u_statistic(sums)
-        return {"m": torch.where(y < 17, moments.greenwood_durand(y), moments.nakagami_m(sums)), "omega": moments.nakagami_omega(sums)}
+        return {
+            "m": torch.where(y < 17, moments.greenwood_durand(y), moments.nakagami_m(sums)),
+            "omega": moments.nakagami_omega(sums),
+        }
 
 
 class NakagamiMLE(Nakagami):
@@ -203,7 +206,10 @@ class GEV(Law):
 
         def objective(rows: Tensor, trials: Tensor) -> Tensor:
             values = []
-            for part, points in zip(*(tensor.split(max((1 << 17) // samples.shape[1] // trials.shape[1], 1)) for tensor in (rows, trials)), strict=True):
+            for part, points in zip(
+                *(tensor.split(max((1 << 17) // samples.shape[1] // trials.shape[1], 1)) for tensor in (rows, trials)),
+                strict=True,
+            ):
                 k, mu, log_sigma = points[..., None].unbind(2)
                 value = self._gumbel(samples[part, None], k, mu, log_sigma.exp())
                 mean_value = value @ weights[part, :, None]
@@ -215,7 +221,12 @@ class GEV(Law):
         low, high = samples.new_tensor(self._limits)
         points = maximise(objective, start, low, high, 60)
         k, mu, log_sigma = points.unbind(1)
-        return {"k": k, "mu": mean + mu * deviation, "sigma": log_sigma.exp() * deviation, "at_bound": ((points <= low) | (points >= high)).any(1)}
+        return {
+            "k": k,
+            "mu": mean + mu * deviation,
+            "sigma": log_sigma.exp() * deviation,
+            "at_bound": ((points <= low) | (points >= high)).any(1),
+        }
 
 
 class GeneralizedGamma(Law):

@@ -64,7 +64,11 @@ def k_log_pdf(x: Tensor, alpha: Tensor, sigma: Tensor) -> Tensor:
 def k_log_survival(x: Tensor, alpha: Tensor) -> Tensor:
     """ln P(A > x) for sigma = 1."""
     scaled = ((2 * alpha).sqrt() * x).clamp(min=1e-100)
-    return (math.log(2) + alpha * (scaled / 2).log() + log_bessel_k(alpha, scaled) - alpha.lgamma()).clamp(max=0).masked_fill(x == 0, 0)
+    return (
+        (math.log(2) + alpha * (scaled / 2).log() + log_bessel_k(alpha, scaled) - alpha.lgamma())
+        .clamp(max=0)
+        .masked_fill(x == 0, 0)
+    )
 
 
 class K(Law):
@@ -72,7 +76,9 @@ class K(Law):
 
     name, parameters, bounded = "k", ("alpha", "sigma"), True
     _log_pdf = staticmethod(k_log_pdf)
-    _search = Search(lambda x, points: k_log_pdf(x, *points.exp().unbind(-1)), [_logs(*ALPHA_RANGE), (-1.35, 1.15)], [48, 63])
+    _search = Search(
+        lambda x, points: k_log_pdf(x, *points.exp().unbind(-1)), [_logs(*ALPHA_RANGE), (-1.35, 1.15)], [48, 63]
+    )
 
     def _cdf(self, x: Tensor, alpha: Tensor, sigma: Tensor) -> Tensor:
         return -k_log_survival(x / sigma, alpha).expm1()
@@ -107,19 +113,31 @@ class HK(Law):
         return sigma * _phasor_length(k, gamma(alpha, alpha).sample().sqrt())
 
     def _fit(self, sums: Sums) -> Estimates:
-        return {"alpha": 10 ** xu.log10_alpha(sums), "k": xu.k(sums), "sigma": xu.sigma(sums), "at_bound": xu.at_bound(sums)}
+        return {
+            "alpha": 10 ** xu.log10_alpha(sums),
+            "k": xu.k(sums),
+            "sigma": xu.sigma(sums),
+            "at_bound": xu.at_bound(sums),
+        }
 
 
 def nig_log_pdf(x: Tensor, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor) -> Tensor:
     q = lam + 2 * m * x**2 / omega
-    constant = math.log(2) + m * (m / omega).log() - theta / 2 * lam.log() - log_bessel_k(theta, lam.sqrt()) - m.lgamma()
+    constant = (
+        math.log(2) + m * (m / omega).log() - theta / 2 * lam.log() - log_bessel_k(theta, lam.sqrt()) - m.lgamma()
+    )
     return constant + (2 * m - 1) * x.log() + (theta - m) / 2 * q.log() + log_bessel_k(theta - m, q.sqrt())
 
 
 def _nig_of(points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The parameters from the logarithms of m, the mean intensity, theta and lam; omega alone lies along a long ridge."""
     m, power, theta, lam = points.exp().unbind(-1)
-    return m, power / lam.sqrt() * (log_bessel_k(theta, lam.sqrt()) - log_bessel_k(theta + 1, lam.sqrt())).exp(), theta, lam
+    return (
+        m,
+        power / lam.sqrt() * (log_bessel_k(theta, lam.sqrt()) - log_bessel_k(theta + 1, lam.sqrt())).exp(),
+        theta,
+        lam,
+    )
 
 
 class NIG(Law):

@@ -1,0 +1,13 @@
+# Tumours with outcomes. Without a table, a simulated cohort stands in.
+_target_: qusnet.training.cohort_job.CohortData
+cohort: null
+test_cohort: null  # an independent test table
+positive: null  # the positive label; by default the yes, or the worse outcome
+cache: null  # for features; by default $QUSNET_CACHE or ~/.cache/qusnet
+simulation:
+  patients: 40
+  slices: 4
+  shape: [128, 112]
+  difference: 1.0
+  variation: 1.0
+  seed: ${seed}

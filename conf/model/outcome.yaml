@@ -1,0 +1,16 @@
+# A classical head on texture features.
+family: fractal  # or chw, plain
+law: nakagami
+head: bayes  # or svm, forest, mlp
+features:
+  _target_: qusnet.analysis.features.FeatureSettings
+  laws: [nakagami, rayleigh, rician, k, nig]
+  window: 15
+  fractal_windows: [9]  # several are tuned among, inside the folds
+  order: 2
+  scales: 0
+validation:
+  folds: [10, 20]
+  repeats: 10  # the papers use 60
+  bootstrap: 1000
+  compare: true  # also validate every law, and plain parameters

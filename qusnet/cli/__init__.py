@@ -1,0 +1,1 @@
+"""The `qusnet` command. Parsers import nothing heavy; each command imports what it needs when it runs."""

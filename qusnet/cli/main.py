@@ -1,0 +1,47 @@
+"""Dispatching to the commands, and turning bad input into one line."""
+
+import argparse
+import signal
+import sys
+from typing import NoReturn
+
+from qusnet import __version__
+from qusnet.cli import cohorts, compare, doctor, fit, info, mapping, simulate
+from qusnet.errors import InputError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = Parser(
+        prog="qusnet", description="Quantitative ultrasound: envelope statistics, simulation and learned maps."
+    )
+    top.add_argument("--version", action="version", version=f"qusnet {__version__}")
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (info, mapping, fit, cohorts, simulate, compare, doctor):
+        module.register(commands)
+    commands.add_parser("train", help="train or evaluate a model, with Hydra's overrides: qusnet train experiment=NAME")
+    return top
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments[:1] == ["train"]:
+        from qusnet.training.entry import main as train
+
+        train(arguments[1:])
+        return 0
+    options = parser().parse_args(arguments)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are cleared away
+    try:
+        return options.run(options) or 0
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,119 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qusnet.errors import InputError
+from qusnet.units import quantity
+
+if TYPE_CHECKING:
+    from qusnet.scan.cohort import Entry
+
+_FACTS: dict[str, tuple[Any, str]] = {
+    "variable": (str, "the array to read, from a file that has several"),
+    "signal": (str, "rf, iq or envelope"),
+    "depth_axis": (int, "the stored array's depth axis, from 0"),
+    "frame_axis": (int, "the stored array's frame axis"),
+    "fs": (None, "sampling rate, as 40e6 or 40MHz"),
+    "fc": (None, "nominal centre frequency"),
+    "pitch": (None, "distance between lines, as 0.15e-3 or 0.15mm"),
+    "sound_speed": (None, "in m/s (default: 1540)"),
+    "depth_step": (None, "depth per sample, in place of --fs"),
+    "start_depth": (None, "depth of the first sample"),
+    "radius": (None, "radius of curvature of a curvilinear probe"),
+    "angle_step": (None, "angle between lines, as 0.005 or 0.3deg; for phased arrays"),
+    "slice_pitch": (None, "distance between frames, which makes them a volume"),
+}
+
+
+def number(text: str) -> float:
+    try:
+        return quantity(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def names(text: str) -> list[str]:
+    return words(text.lower())
+
+
+def counts(text: str) -> list[int]:
+    return [count(word) for word in words(text.lower().replace("x", ","))]
+
+
+def _frames(text: str) -> tuple[int, int]:
+    first, colon, last = text.partition(":")
+    if not (first.isdecimal() and (not colon or (last.isdecimal() and int(last) > int(first)))):
+        raise argparse.ArgumentTypeError(f"write frames as 3 or 0:10, not {text!r}")
+    return int(first), int(last) - int(first) if colon else 1
+
+
+def add_command(commands: Any, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_facts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("scan facts", "These fill in or override what the file says.")
+    for name, (kind, text) in _FACTS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", type=kind or number, metavar="X", help=text)
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mask", type=Path, metavar="FILE", help="a mask or label image on the scan's samples")
+    parser.add_argument("--mask-variable", metavar="NAME", help="the array to read from the mask's file")
+    parser.add_argument(
+        "--frames", type=_frames, metavar="A:B", help="only frame A, or frames A to B-1, counted from 0"
+    )
+    parser.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave the depth gain in")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+
+
+def facts_of(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _FACTS if (value := getattr(options, name)) is not None}
+
+
+def entry_of(path: Path, options: argparse.Namespace) -> "Entry":
+    """A scan named on the command line, as a cohort row."""
+    from qusnet.scan.cohort import Entry
+
+    first, frames = options.frames or (None, 1)
+    return Entry(
+        "",
+        path,
+        path.name,
+        mask=options.mask,
+        mask_variable=options.mask_variable,
+        frame=first,
+        frames=frames,
+        facts=facts_of(options),
+    )
+
+
+def record_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that were in force, for `settings.json`."""
+    return {
+        "options": {
+            name: value for name, value in vars(options).items() if name not in ("run", "scans") and value is not None
+        }
+    }

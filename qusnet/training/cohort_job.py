@@ -1,0 +1,132 @@
+"""The outcome experiments: features of a cohort, cross-validation, and a final head for new patients."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from omegaconf import DictConfig
+
+from qusnet.analysis.features import FeatureSettings, cohort_features, slices_of
+from qusnet.analysis.outcome import OutcomeModel, Recipe, Slices, check_identities, classes_of, prediction_tables
+from qusnet.arrays import pick_device
+from qusnet.errors import InputError
+from qusnet.nets.store import MODEL_FILE
+from qusnet.report.export import write_csv
+from qusnet.report.outcome_result import LEFT_OUT, Validation, draw_cases, score_table
+from qusnet.report.page import Page
+from qusnet.scan.cohort import Entry, read_cohort
+from qusnet.simulate.export import write_tumours
+from qusnet.simulate.tissue import Tumours
+from qusnet.training.stages import build
+
+_REQUIRED = ("patient", "label")
+
+
+@dataclass(frozen=True)
+class CohortData:
+    """A cohort table, or settings for a simulated one; and optionally an independent `test_cohort`."""
+
+    cohort: str | None
+    test_cohort: str | None
+    positive: str | None
+    simulation: Mapping[str, Any]
+    cache: str | None
+
+    @property
+    def simulated(self) -> bool:
+        return self.cohort is None and self.test_cohort is None
+
+    def entries(self, folder: Path) -> list[Entry]:
+        if self.cohort is not None:
+            return read_cohort(self.cohort, _REQUIRED)
+        settings = dict(self.simulation)
+        (folder / "cohort").mkdir(parents=True, exist_ok=True)
+        return read_cohort(
+            write_tumours(folder / "cohort", patients=settings.pop("patients"), tumours=Tumours(**settings))
+        )
+
+    def test_entries(self, entries: list[Entry], classes: tuple[str, str]) -> list[Entry]:
+        if self.test_cohort is None:
+            return []
+        tested, seen = read_cohort(self.test_cohort, _REQUIRED), {entry.patient.casefold() for entry in entries}
+        for entry in tested:
+            if entry.patient.casefold() in seen:
+                raise InputError(
+                    f"{entry.where}: patient {entry.patient} is in the training cohort too; the test table needs other patients, under other names"
+                )
+            if entry.label.casefold() not in map(str.casefold, classes):
+                raise InputError(
+                    f"{entry.where}: the label {entry.label!r} is neither {classes[0]!r} nor {classes[1]!r}"
+                )
+        return tested
+
+
+def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[[], tuple[dict[str, float], Page]]:
+    """Check everything that can be checked, and return the work itself."""
+    if not isinstance(data, CohortData) or config.trainer.devices != 1:
+        raise InputError("the outcome experiments need data=cohort and one device")
+    model = config.model
+    settings: FeatureSettings = build(model.features)
+    recipe = Recipe(model.family, model.law, model.head, settings, config.seed)
+    if min(model.validation.folds, default=2) < 2 or model.validation.repeats < 0 or model.validation.bootstrap < 1:
+        raise InputError(
+            "model.validation needs folds of at least 2, and repeats and bootstrap draws that are not negative"
+        )
+    entries = data.entries(folder)
+    classes = classes_of(entries, data.positive)
+    tested = data.test_entries(entries, classes)
+    check_identities(entries + tested)
+    device, cache = (
+        pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto"),
+        Path(data.cache) if data.cache else None,
+    )
+
+    def work() -> tuple[dict[str, float], Page]:
+        both = cohort_features(entries + tested, settings, device, cache)
+        held = both.patient.isin({entry.patient for entry in tested})
+        table = both[~held]
+        slices, draws = Slices.of(table, classes[1]), model.validation.bootstrap
+        page = Page(f"Run: {config.name}", [f"The positive class is {classes[1]!r}, against {classes[0]!r}."])
+        if data.cohort is None:
+            page.notes.append("This cohort is simulated, so its scores say nothing about real patients.")
+
+        validation = Validation(
+            recipe, slices, model.validation.folds, model.validation.repeats, model.validation.compare
+        )
+        logits = validation.run()
+        metrics = score_table(
+            page, f"Scores: {recipe.family} features, {recipe.head} head, {LEFT_OUT}", "test", slices, logits, draws
+        )
+        for level, predictions in zip(
+            ("slices", "tumours"), prediction_tables(table, slices, logits, classes), strict=True
+        ):
+            write_csv(folder / f"out_of_fold_{level}.csv", predictions.to_dict("records"))
+
+        final = OutcomeModel.train(recipe, slices, classes)
+        final.save(folder / MODEL_FILE)
+        if tested:
+            others = Slices.of(both[held], classes[1])
+            metrics |= score_table(
+                page,
+                "Scores: independent test table",
+                "holdout",
+                others,
+                final.predictor.logits(others, np.arange(held.sum())),
+                draws,
+            )
+        metrics |= validation.report(page)
+        choice = dict(final.predictor.choice)
+        chosen = {"head": recipe.head, "features": len(final.predictor.columns), **choice.pop("head"), **choice}
+        page.add_table("Final head", [chosen], "Tuned and fitted on every patient.")
+        draw_cases(
+            page,
+            {
+                label: next(slices_of(next(entry for entry in entries if entry.label == label), settings, device))[1]
+                for label in classes
+            },
+        )
+        return metrics, page
+
+    return work
