@@ -151,11 +151,13 @@ class Validation:
                 / np.bincount(self.slices.patients)
                 for each in pair
             )
+            first, second = correct
             record: dict[str, Any] = {
                 "features": key[0],
                 "law": key[1],
-                "p, accuracy paired by patient": _wilcoxon(*correct),
+                "accuracy gain": round((first - second).mean(), 3),
             }
+            record["p, accuracy paired by patient"] = _wilcoxon(first, second)
             for scheme in schemes[1:]:
                 record[f"p, sensitivity paired by {scheme} repeat"] = _wilcoxon(
                     *(self._repeats(each, scheme, "sensitivity") for each in pair)
@@ -215,7 +217,7 @@ def draw_cases(page: Page, cases: dict[str, Slice]) -> None:
             {"cmap": "gray", "vmin": -45, "vmax": 0},
             {"vmin": 0.2, "vmax": 1.4},
             {"cmap": "magma", "vmin": 2, "vmax": 2.7},
-            {"cmap": "cividis", "vmin": 0, "vmax": 0.005},
+            {"cmap": "cividis", "vmin": 0, "vmax": 0.012},
         )
         for axis, (title, values), style in zip(axes[4 * row :], pictures.items(), styles, strict=False):
             draw_image(figure, axis, values, title, aspect="auto", **style)

@@ -129,9 +129,7 @@ class Canvas:
         """A converted map in colour, shaded by the B-mode; `clipped` pixels are hatched."""
         norm, palette = _norm(name, values[self.inside]), colormaps["viridis"]
         colour = palette(norm(values.astype(float)))[..., :3]
-        rgb = np.where(
-            np.isfinite(values)[..., None], colour * (0.62 + 0.3 * self.grey) + 0.16 * self.grey, self.grey
-        ).clip(0, 1)
+        rgb = np.where(np.isfinite(values)[..., None], 0.8 * colour + 0.2 * self.grey, self.grey).clip(0, 1)
         if clipped is not None:
             rgb[clipped & (np.add.outer(*map(np.arange, clipped.shape)) % 8 == 0)] = (1, 0.25, 0.2)
         return self._figure(rgb, ScalarMappable(norm, palette), label_of(name))[0]

@@ -36,8 +36,8 @@ def draw_roc(axis: Any, title: str, curves: dict[str, tuple[NDArray, NDArray]]) 
     for name, (labels, scores) in curves.items():
         axis.plot(*roc(labels, scores), label=f"{name} ({auc(labels, scores):.3f})")
     axis.plot([0, 1], [0, 1], ":", color="0.6")
-    axis.set(title=literal(title), xlabel="1 - specificity", ylabel="sensitivity", aspect="equal")
-    axis.legend(frameon=False, fontsize=8, loc="lower right", title="AUC", title_fontsize=8)
+    axis.set(title=literal(title), xlabel="1 - specificity", ylabel="sensitivity")
+    axis.legend(fontsize=8, loc="lower right", title="AUC", title_fontsize=8)
 
 
 def draw_bars(axis: Any, groups: list[str], series: dict[str, Any]) -> None:

@@ -42,10 +42,10 @@ def _placement(page: Page, study: Study) -> None:
         "handles": [Line2D([], [], color=colour, label=literal(medium)) for medium, colour in colours.items()],
         "fontsize": 8,
     }
-    crossing = np.zeros(scan.shape[0])
-    for _, region in placed:
-        crossing[region.box[0]] += region.inside.any((1, 2))
-    frame = int(crossing.argmax())
+    crossing = np.zeros((len(colours), scan.shape[0]))
+    for medium, region in placed:
+        crossing[list(colours).index(medium), region.box[0]] += region.inside.any((1, 2))
+    frame = int(np.sqrt(crossing).sum(0).argmax())  # the root favours a frame that shows every medium
     canvas = Canvas(scan, frame)
     figure, axis = canvas.b_mode()
     for medium, region in placed:

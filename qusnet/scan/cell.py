@@ -58,7 +58,14 @@ def _tile_curves(envelope: Tensor, height: int, width: int) -> tuple[np.ndarray,
     means = tiles.mean((3, 4))
     places = (means > 0).nonzero()
     places = places[:: len(places) // _MAX_TILES + 1].unbind(1)
-    centred = tiles[places] / means[places][:, None, None] - 1
+    scaled = tiles[places] / means[places][:, None, None]
+    upper, lower = (
+        half.mean((1, 2), keepdim=True) + 1e-6 for half in (scaled[:, : -(-height // 2)], scaled[:, height // 2 :])
+    )
+    level = (
+        scaled * (upper / lower) ** torch.linspace(-1, 1, height, device=scaled.device)[:, None]
+    )  # without the slope of the gain
+    centred = level / level.mean((1, 2), keepdim=True) - 1
     varied = centred.square().mean((1, 2)) > 1e-10
     if not varied.any():
         return np.empty(0), np.empty(0), np.empty(0)

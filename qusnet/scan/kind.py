@@ -17,7 +17,8 @@ def _correlation(values: NDArray, axis: int) -> NDArray:
     """Autocorrelation of the signs about each line's median, which no bright echo can dominate."""
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
     lines = _scaled(lines[:: len(lines) // 64 + 1, :8192])
-    signs = np.sign(lines - np.median(lines, 1, keepdims=True))
+    echoes = np.ma.masked_equal(lines, 0)  # zeros may be padding
+    signs = np.sign(echoes - np.ma.median(echoes, 1, keepdims=True)).filled(0)
     products = np.fft.irfft((np.abs(np.fft.rfft(signs, 2 * signs.shape[1])) ** 2).sum(0))
     return products[: min(max(signs.shape[1] // 8, 2), 64)] / (products[0] or 1)
 
@@ -31,7 +32,7 @@ def oscillation(values: NDArray, axis: int) -> float:
 def is_compressed(frame: NDArray) -> bool:
     """Whether a real (depth, lines) frame is a log-compressed picture.
 
-    Linear speckle has a long bright tail, and its logarithm a long dark one. A smoothed 8-bit picture has neither, but
+    Linear speckle has a long bright tail, and its logarithm a long dark one. A smoothed picture has neither, but
     varies far less about its local mean than any speckle.
     """
     height, width = min(frame.shape[0], 48), min(frame.shape[1], 12)
@@ -53,7 +54,8 @@ def is_compressed(frame: NDArray) -> bool:
     skewness = np.median((((tiles - tiles.mean(1, keepdims=True)) / tiles.std(1, keepdims=True)) ** 3).mean(1))
     eight_bit = frame.min() >= 0 and frame.max() <= 255 and bool((frame == frame.round()).all())
     return bool(
-        skewness < -0.08 - 8 / np.sqrt(tiles.size) or (eight_bit and np.median(tiles.mean(1) / tiles.std(1)) > 3.5)
+        skewness < -0.08 - 8 / np.sqrt(tiles.size)
+        or np.median(tiles.mean(1) / tiles.std(1)) > (3.5 if eight_bit else 7)
     )
 
 

@@ -182,9 +182,7 @@ class Scan:
         valid = ~signals.padding(raw)
         if self.signal == "rf":
             # IQ keeps its mean, which is the coherent part of the echo.
-            raw = signals.analytic(
-                (raw - (raw * valid).sum(1, keepdim=True) / valid.sum(1, keepdim=True).clamp(min=1)) * valid
-            )
+            raw = signals.analytic((raw - signals.line_offsets(raw, valid)) * valid)
         return raw if valid.all() else raw * valid, valid
 
     @cached_property

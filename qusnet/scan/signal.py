@@ -49,6 +49,24 @@ def padding(signal: Tensor) -> Tensor:
     return padded
 
 
+def line_offsets(rf: Tensor, valid: Tensor) -> Tensor:
+    """(frames, 1, lines) DC offset of each line.
+
+    A plain mean would carry a trace of the brightest echoes into the faintest. This one is taken over tapered blocks,
+    and trusts the quiet blocks most.
+    """
+    size = min(rf.shape[1], 128)
+    peak = rf.abs().amax(1, keepdim=True).clamp(min=torch.finfo(rf.dtype).tiny)
+    scaled = rf / peak
+    blocks, whole = (values[:, : rf.shape[1] // size * size].unflatten(1, (-1, size)) for values in (scaled, valid))
+    taper = torch.hann_window(size + 2, False, dtype=rf.dtype, device=rf.device)[1:-1]
+    means = (taper / taper.sum()) @ blocks
+    spread = (blocks - means[:, :, None]).square_().mean(2)
+    weights = (whole.all(2) & (spread > 1e-14)) / (spread + 1e-14)
+    plain = (scaled * valid).sum(1, keepdim=True) / valid.sum(1, keepdim=True).clamp(min=1)
+    return ((weights * means).sum(1, keepdim=True) + 1e-6 * plain) / (weights.sum(1, keepdim=True) + 1e-6) * peak
+
+
 def components(signal: Tensor) -> Tensor:
     """What the converter digitised, on a new last axis: I and Q, or the sample itself."""
     return torch.view_as_real(signal) if signal.is_complex() else signal[..., None]

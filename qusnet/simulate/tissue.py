@@ -83,9 +83,9 @@ def lymph_node(key: int, cancerous: bool) -> tuple[Tensor, dict[str, Tensor]]:
     log10_alpha = torch.where(media["fat"], 1.0, math.log10(1.04 if cancerous else 1.81))[None]
     cell = tuple(size / step for size, step in zip((116e-6, 86e-6, 116e-6), steps, strict=True))
     speckle = correlated_hk(streams, log10_alpha, 0.57 * media["parenchyma"], cell)[0]
-    fat = 60 * (0.35 * smooth_normal(streams.normal(shape[::2]), (20, 20))[0, :, None]).exp()
-    noise = 2 * smooth_normal(streams.complex_normal(shape), (0.5, cell[1] / 2, 0.5))[0]
-    baseband = torch.where(media["saline"], noise, speckle * torch.where(media["fat"], fat, 14))
+    fat = 65 * (0.35 * smooth_normal(streams.normal(shape[::2]), (20, 20))[0, :, None]).exp()
+    noise = 7 * smooth_normal(streams.complex_normal(shape), (0.5, cell[1] / 2, 0.5))[0]
+    baseband = torch.where(media["saline"], noise, speckle * torch.where(media["fat"], fat, 17))
     phase = 2 * math.pi * NODE_FACTS["fc"] / NODE_FACTS["fs"] * torch.arange(shape[1])[:, None]
     return (baseband * torch.polar(torch.ones_like(phase), phase)).real.round().clamp(-128, 127).to(torch.int8), media
 

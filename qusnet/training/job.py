@@ -33,12 +33,16 @@ def _quieten() -> None:
         warnings.filterwarnings("ignore", message)
 
 
-def claim(config: DictConfig, folder: Path) -> None:
-    """Record the resolved config, which `resume=` reads back."""
-    if (folder / CONFIG).exists():
+def _check_unused(folder: Path) -> None:
+    if any((folder / name).exists() for name in (CONFIG, MODEL_FILE, METRICS, "report.html")):
         raise InputError(
             f"{folder} already holds a run; continue it with resume={folder}, or choose another hydra.run.dir"
         )
+
+
+def claim(config: DictConfig, folder: Path) -> None:
+    """Record the resolved config, which `resume=` reads back."""
+    _check_unused(folder)
     with new_file(folder / CONFIG) as scratch:
         scratch.write_text(OmegaConf.to_yaml({"format": FORMAT, **plain(config), "resume": None}), "utf-8")
 
@@ -58,6 +62,8 @@ def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float
         saved = OmegaConf.load(folder / CONFIG)
         assert isinstance(saved, DictConfig)
         config, sweep = saved, saved.sweep_group
+    elif leader:
+        _check_unused(folder)
 
     pl.seed_everything(config.seed, verbose=False)
     data, tracker = build(config.data), build(config.logger)

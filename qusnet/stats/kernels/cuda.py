@@ -30,15 +30,9 @@ def _kernel(source: str, name: str, defines: tuple[str, ...]) -> Any:
     return cupy.RawKernel(source_text(source), name, options=("--std=c++17", *defines))
 
 
-def launch(
-    source: str, name: str, defines: tuple[str, ...], blocks: int, threads: int, *arguments: Tensor | float
-) -> None:
-    """Run a kernel on the first argument's device, on torch's current stream there. Tensors go in as pointers."""
-    import cupy
-
-    assert isinstance(arguments[0], Tensor)
-    device = arguments[0].device
-    values = tuple(
+def raw_arguments(arguments: tuple[Tensor | float, ...]) -> tuple[np.generic, ...]:
+    """As the kernels declare them: tensors as pointers, so nothing is copied, and numbers in 64 bits."""
+    return tuple(
         np.uint64(value.data_ptr())
         if isinstance(value, Tensor)
         else np.int64(value)
@@ -46,12 +40,22 @@ def launch(
         else np.float64(value)
         for value in arguments
     )
+
+
+def launch(
+    source: str, name: str, defines: tuple[str, ...], blocks: int, threads: int, *arguments: Tensor | float
+) -> None:
+    """Run a kernel on the first argument's device, on torch's current stream there."""
+    import cupy
+
+    assert isinstance(arguments[0], Tensor)
+    device = arguments[0].device
     with (
         torch.cuda.device(device),
         cupy.cuda.Device(device.index),
         cupy.cuda.Stream.from_external(torch.cuda.current_stream(device)),
     ):
-        _kernel(source, name, defines)((blocks,), (threads,), values)
+        _kernel(source, name, defines)((blocks,), (threads,), raw_arguments(arguments))
 
 
 def _over_rows(name: str, rows: Tensor, *arguments: Tensor | float) -> None:

@@ -1,0 +1,76 @@
+"""Truth and test data made with NumPy and SciPy alone."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import ndimage, optimize, special
+
+from qusnet.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+REFERENCE = json.loads((ROOT / "tests" / "reference.json").read_text())
+needs_scans = pytest.mark.skipif(not (SHARED / "scans").is_dir(), reason="the real scans are not distributed")
+
+TINY = ["data.train=64", "data.val=32", "data.test=32", "data.batch_size=32", "trainer.max_epochs=1"]
+
+
+def train(folder, *overrides):
+    """Run the real entry point in this process, and return the run's metrics."""
+    command = sys.argv
+    try:
+        main(
+            [
+                "train",
+                *map(str, overrides),
+                f"hydra.run.dir={folder}",
+                "trainer.enable_progress_bar=false",
+                "trainer.accelerator=cpu",
+            ]
+        )
+    finally:
+        sys.argv = command
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def complex_noise(shape, seed=0):
+    real, imaginary = np.random.default_rng(seed).normal(size=(2, *np.atleast_1d(shape)))
+    return real + 1j * imaginary
+
+
+def hk(shape, alpha, k=0.0, seed=0):
+    """Independent HK amplitudes with sigma = 1."""
+    texture = np.random.default_rng(seed + 1000).gamma(alpha, size=shape) / alpha
+    return np.abs(k + np.sqrt(texture) * complex_noise(shape, seed))
+
+
+def speckle(shape, cell=(8, 3), seed=0, scatterers=None):
+    """Baseband speckle through a Gaussian point-spread function; fully developed unless `scatterers` per cell are given."""
+    field = complex_noise(shape, seed)
+    if scatterers is not None:
+        random = np.random.default_rng(seed + 1000)
+        count = random.poisson(scatterers / (np.pi / 4 * cell[0] * cell[1]), shape)
+        field = np.where(
+            count == 1, random.normal(size=shape) * np.exp(1j * np.angle(field)), np.sqrt(count / 2) * field
+        )
+    field = ndimage.gaussian_filter(field, (0,) * (len(shape) - 2) + tuple(np.divide(cell, 2.355)), mode="wrap")
+    return field / np.sqrt(np.mean(np.abs(field) ** 2))
+
+
+def rf_of(baseband, cycles=0.2):
+    return (baseband * np.exp(2j * np.pi * cycles * np.arange(baseband.shape[-2])[:, None])).real
+
+
+def exact_m(envelope):
+    intensity = envelope.astype(float) ** 2
+    y = np.log(intensity.mean()) - np.log(intensity).mean()
+    return optimize.brentq(lambda m: np.log(m) - special.digamma(m) - y, 1e-3, 1e5, xtol=1e-13)
+
+
+def window_at(image, centre, window):
+    """The samples of a centred window, with mirrored borders."""
+    padded = np.pad(image, [(size // 2, size) for size in window], "symmetric")
+    return padded[tuple(slice(at, at + size) for at, size in zip(centre, window, strict=True))]

@@ -1,0 +1,179 @@
+import ctypes
+import re
+import shutil
+import subprocess
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, hk
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from torch._subclasses import FakeTensorMode
+
+import qusnet
+from qusnet.stats import moments, xu
+from qusnet.stats.catalogue import catalogue
+from qusnet.stats.kernels import check, cpu, cuda, layout, reference, scalar
+from qusnet.stats.sums import PatchSums
+
+CPU = torch.device("cpu")
+SIZES = st.integers(1, 40)
+
+
+def test_reference_matches_scipy():
+    frames = torch.from_numpy(hk((2, 40, 23), 3))
+    ones = torch.ones(2, dtype=torch.float64)
+    means = reference.window_means(frames, ones, ones * 1e-30, layout.LOGS, 1.0, (8, 5), (1, 1))
+    for found, terms in zip(means, (frames**2, 2 * frames.log()), strict=True):
+        np.testing.assert_allclose(found, ndimage.uniform_filter(terms.numpy(), (1, 8, 5)), atol=1e-12)
+
+
+def test_cpu_twin_matches_reference():
+    assert max(check.disagreement(cpu, CPU).values()) < 1e-5
+
+
+@given(
+    st.tuples(st.integers(1, 3), SIZES, SIZES),
+    st.tuples(SIZES, SIZES),
+    st.tuples(st.integers(1, 5), st.integers(1, 5)),
+    st.integers(0, 3),
+)
+def test_cpu_windows_of_any_shape(shape, window, stride, kind):
+    frames, ones = torch.from_numpy(hk(shape, 2)), torch.ones(shape[0], dtype=torch.float64)
+    arguments = (frames, ones, ones * 1e-9, kind, 1.0, window, stride)
+    torch.testing.assert_close(cpu.window_means(*arguments), reference.window_means(*arguments))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 3e-7), (np.float64, 1e-15)])
+def test_compiled_logarithm(dtype, tolerance):
+    from numba import njit
+
+    values = np.exp(np.random.default_rng(0).uniform(-80, 80, 1000)).astype(dtype)
+    found = njit(lambda values: [scalar.log(value) for value in values])(values)
+    np.testing.assert_allclose(found, np.log(values.astype(float)), rtol=tolerance, atol=tolerance)
+
+
+def test_fused_formulas_match_their_eager_form():
+    sums = PatchSums(torch.from_numpy(hk((200, 64), np.logspace(-1, 2, 200)[:, None], 0.7)))
+    x, u = moments.x_statistic(sums), moments.u_statistic(sums)
+    x[0] = u[0] = torch.nan
+    table = xu._table("log10_alpha", CPU, torch.float64)
+    torch.testing.assert_close(xu._interpolate(x, u, table), xu._xu_formula(x, u, table), equal_nan=True)
+    table = torch.cat([moments._m_table(CPU, torch.float64), torch.zeros(1)])
+    torch.testing.assert_close(moments.nakagami_m(sums), moments._m_formula(*sums.logs, table))
+
+
+@pytest.fixture(scope="module")
+def emulated(tmp_path_factory):
+    """The CUDA launchers, with the .cu sources running on the CPU. Yields the variants that have been launched."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    folder, variants = tmp_path_factory.mktemp("cuda"), set()
+
+    @cache
+    def library(source, defines):
+        text = cuda.source_text(source)
+        exports = "".join(f"\nEXPORT({name})" for name in re.findall(r"__global__ void (\w+)", text))
+        target = folder / f"{len(variants)}.so"
+        command = [
+            "g++",
+            "-std=c++20",
+            "-shared",
+            "-fPIC",
+            "-pthread",
+            *defines,
+            "-include",
+            ROOT / "tests/cuda_shim.h",
+            "-x",
+            "c++",
+            "-",
+            "-o",
+            target,
+        ]
+        subprocess.run(command, input=text + exports, text=True, check=True)
+        variants.add((source, defines))
+        return ctypes.CDLL(str(target))
+
+    def launch(source, name, defines, blocks, threads, *arguments):
+        values = b"".join(value.tobytes() for value in cuda.raw_arguments(arguments))
+        assert getattr(library(source, defines), f"emulate_{name}")(blocks, threads, values) == len(arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda, "launch", launch)
+        yield variants
+
+
+def test_cuda_sources_match_reference_and_compile(emulated):
+    assert max(check.disagreement(cuda, CPU, (2, 60, 37), (9, 4)).values()) < 1e-5
+    long_rows = torch.from_numpy(hk((1, 40_000), 2))
+    torch.testing.assert_close(cuda.extremes(long_rows), reference.extremes(long_rows))
+
+    nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+    assert {source for source, _ in emulated} == {path.name for path in cuda.SOURCES.glob("*.cu")}
+    for source, defines in emulated:
+        _, program = nvrtc.nvrtcCreateProgram(cuda.source_text(source).encode(), source.encode(), 0, [], [])
+        options = [option.encode() for option in ("--std=c++17", "--gpu-architecture=sm_90", "-ftz=true", *defines)]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        nvrtc.nvrtcGetProgramLog(program, log)
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+
+
+def test_launchers_and_estimators_stay_on_the_device(monkeypatch):
+    """Fake CUDA tensors raise when they meet a CPU one."""
+    launches = []
+    monkeypatch.setattr(cuda, "launch", lambda *arguments: launches.append(arguments))
+    monkeypatch.setattr("qusnet.stats.sums.backend", lambda device: cuda)
+    monkeypatch.setattr(moments, "_m_table", moments._m_table.__wrapped__)
+    monkeypatch.setattr(xu, "_table", xu._table.__wrapped__)
+    xu._tables()
+    names = [
+        "snr",
+        "kurtosis",
+        "entropy",
+        "t_statistic",
+        "nakagami_omega",
+        "hk_log10_alpha",
+        "hk_sigma",
+        "hk_at_bound",
+        "gamma_b",
+    ]
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        rows = torch.empty(5, 100, device="cuda:0")
+        sums = PatchSums(rows)
+        assert {catalogue()[name](sums).device for name in names} == {rows.device}
+        assert (
+            cuda.window_means(rows[None], rows[0, :1], rows[0, :1], layout.LOGS, 1.0, (3, 3), (1, 1)).device
+            == rows.device
+        )
+    assert launches[0][5] is rows  # passed on without a copy
+    assert {value.device for launch in launches for value in launch if isinstance(value, torch.Tensor)} == {rows.device}
+
+
+@pytest.mark.gpu
+def test_kernels_on_every_gpu():
+    for index in range(torch.cuda.device_count()):
+        assert max(check.disagreement(cuda, torch.device("cuda", index)).values()) < check.TOLERANCE
+
+
+@pytest.mark.gpu
+def test_kernels_follow_the_current_stream():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        rows = torch.ones(64, 1 << 18, device="cuda")
+        for _ in range(50):
+            rows = rows + 1
+        assert cuda.extremes(rows)[:, :3].eq(51).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "name", sorted(name for name in catalogue() if not name.startswith("nig") and "bound" not in name)
+)
+def test_maps_on_gpu_match_cpu(name):
+    envelope = torch.from_numpy(hk((2, 48, 40), 2, 0.5))
+    found, wanted = (qusnet.parametric_maps(values, name, 15, 4)[name] for values in (envelope.cuda(), envelope))
+    assert found.is_cuda
+    torch.testing.assert_close(found.cpu(), wanted, rtol=1e-3, atol=0.011)

@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import SHARED, hk, needs_scans, rf_of, speckle
+from safetensors.torch import save_file
+
+from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
+from qusnet.nets.store import read_tensors
+
+ALPHA = "hk_log10_alpha"
+
+
+@pytest.fixture(scope="module")
+def density():
+    return load_model("density")
+
+
+@pytest.fixture(scope="module")
+def maps():
+    return load_model("maps")
+
+
+@pytest.mark.parametrize("cell", [(6, 1.8), (20, 4)])
+@pytest.mark.parametrize("kind", [rf_of, np.abs, np.conj])
+def test_density_tells_sparse_from_developed_speckle(density, cell, kind):
+    shape = (40 * cell[0], int(30 * cell[1]))
+    dense, sparse = (
+        density.predict(Scan(kind(speckle(shape, cell, scatterers=count)) * 1e-20))["p_fds"] for count in (20, 1)
+    )
+    assert dense.shape == (1, *shape)
+    assert sparse.mean() < 0.15 and dense.mean() > 0.6
+
+
+def test_density_refuses_what_it_cannot_judge(density):
+    with pytest.raises(InputError, match="too coarse"):
+        density.predict(Scan(hk((128, 128), 5)))
+    with pytest.raises(InputError, match="needs at least"):
+        density.predict(Scan(speckle((20, 200, 9), (8, 3))))
+
+
+@needs_scans
+def test_shipped_models_on_real_phantoms(density, maps):
+    bk, verasonics = (
+        load_scan(SHARED / "scans" / name)
+        for name in ("bk-phantom/BkCurvilinearRfData.igs.mhd", "verasonics-phantom/phantom.mat")
+    )
+    probability = density.predict(bk)["p_fds"][0]
+    assert probability[290:370, 150:210].mean() > 0.5 > probability[480:680, 130:230].mean()
+    assert density.predict(verasonics)["p_fds"][0, 200:260, 55:105].mean() > 0.5
+
+    def contrast(values):
+        """Across the inclusion's upper border, over the spread on either side of it."""
+        above, below = values[0, 340:390, 160:200], values[0, 450:500, 160:200]
+        return (above.mean() - below.mean()) / np.hypot(above.std(), below.std())
+
+    assert contrast(maps.predict(bk)[ALPHA]) > max(2 * contrast(parametric_maps(bk, ALPHA)[ALPHA]), 3)
+
+
+@pytest.mark.parametrize("alpha", [0.25, 1, 4, 15])
+def test_a_uniform_medium_gives_a_flat_map(maps, alpha):
+    envelope = hk((300, 150), alpha)
+    found = maps.predict(Scan(envelope))
+    assert found[ALPHA].mean() == pytest.approx(patch_statistics(envelope[None], ALPHA)[ALPHA][0], abs=0.12)
+    assert found["nakagami_m"].mean() == pytest.approx(
+        patch_statistics(envelope[None], "nakagami_m")["nakagami_m"][0], abs=0.03
+    )
+    assert found[ALPHA].std() < 0.08
+    assert (found[f"{ALPHA}_low"] <= found[ALPHA]).all() and (found[ALPHA] <= found[f"{ALPHA}_high"]).all()
+
+
+@pytest.mark.parametrize(
+    "field", [hk((4, 256, 128), 5), speckle((4, 768, 192), (8, 3), scatterers=5)], ids=["independent", "correlated"]
+)
+@pytest.mark.parametrize(
+    "gain", [lambda place: np.where(place > 0.5, 4, 1), lambda place: 10**place], ids=["step", "ramp"]
+)
+def test_brightness_leaves_no_edge(maps, field, gain):
+    across = gain(np.linspace(0, 1, field.shape[2]))
+    changed, plain = (maps.predict(Scan(values), average=True)[ALPHA] for values in (field * across, field))
+    assert np.abs((changed - plain).mean(0)).max() < 0.12
+
+
+def test_a_coherent_part_is_not_mistaken_for_density(maps):
+    assert maps.predict(Scan(hk((256, 128), 2, k=1.0)))[ALPHA].mean() == pytest.approx(np.log10(2), abs=0.2)
+
+
+def test_tiles_leave_no_seams(maps, monkeypatch):
+    scan = Scan(hk((1500, 70), np.linspace(0.5, 10, 1500)[:, None]))
+    whole = maps.predict(scan)[ALPHA]
+    monkeypatch.setattr("qusnet.analysis.models.TILE", 256)
+    np.testing.assert_allclose(maps.predict(scan)[ALPHA], whole, atol=2e-3)
+
+
+def test_padding_and_masked_samples_give_nan_and_have_no_say(maps, density):
+    rf, mask = rf_of(speckle((2, 500, 90), scatterers=3)), np.ones((500, 90), bool)
+    rf[:, 440:], mask[:, :20] = 0, False
+    for model, name in ((maps, ALPHA), (density, "p_fds")):
+        found = model.predict(Scan(torch.tensor(rf)), mask)[name]
+        assert found[:, 440:].isnan().all() and found[..., :20].isnan().all() and found[:, 20:400, 30:].isfinite().all()
+    assert np.nanmean(maps.predict(Scan(rf), mask)[ALPHA]) == pytest.approx(np.log10(3 * 2 / (3 * np.log(2))), abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "newer qusnet"),
+        ({"network": "os.system"}, "import the module"),
+        ({"arguments": {"width": 10**6}}, "does not fit"),
+    ],
+)
+def test_model_files_are_checked_and_run_no_code(tmp_path, change, message):
+    tensors, record = read_tensors("density")
+    save_file(tensors, tmp_path / "model.safetensors", {"qusnet": json.dumps(record | change)})
+    with pytest.raises(InputError, match=message):
+        load_model(tmp_path)
+    torch.save(tensors, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="not a qusnet model"):
+        load_model(tmp_path)
+
+
+@pytest.mark.gpu
+def test_prediction_on_the_gpu(maps, density):
+    rf = torch.tensor(rf_of(speckle((400, 80), scatterers=3)))
+    for model in (maps, density):
+        found, wanted = model.predict(Scan(rf.cuda())), model.predict(Scan(rf))
+        torch.testing.assert_close({name: values.cpu() for name, values in found.items()}, wanted, atol=0.02, rtol=0)

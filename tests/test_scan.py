@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+import torch
+from helpers import hk, rf_of, speckle
+from scipy import signal
+
+from qusnet import InputError, Scan, parametric_maps
+from qusnet.scan.geometry import Geometry
+from qusnet.scan.grid import resample
+from qusnet.scan.sizes import in_samples
+from qusnet.stats.maps import Flag
+
+
+def m_map(scan, **options):
+    return parametric_maps(scan, "nakagami_m", **options)["nakagami_m"]
+
+
+@pytest.mark.parametrize("depth", [255, 256])
+def test_envelope_is_the_plain_hilbert_envelope(depth):
+    rf = rf_of(speckle((2, depth, 20))) + 0.3
+    np.testing.assert_allclose(Scan(rf).envelope, np.abs(signal.hilbert(rf, axis=1)), atol=1e-12)
+    assert isinstance(Scan(torch.tensor(rf[0])).envelope, torch.Tensor)
+
+
+@pytest.mark.parametrize("cell", [(5, 2), (16, 3), (45, 6)])
+@pytest.mark.parametrize("gain", [1e-23, 1e9])
+def test_cell_is_the_width_of_the_point_spread_function(cell, gain):
+    baseband = speckle((2, 1500, 120), cell) * np.logspace(0, -2, 1500)[:, None] * gain
+    for scan in (
+        Scan(baseband.astype(np.complex64)),
+        Scan(np.abs(baseband)),
+        Scan(rf_of(baseband, 0.25).astype(np.float32)),
+    ):
+        assert scan.cell.size == pytest.approx(cell, rel=0.08)
+
+
+def test_cell_of_independent_samples_and_by_depth():
+    assert Scan(hk((256, 128), 1)).cell.size == pytest.approx((1, 1), abs=0.05)
+    cell = Scan(np.concatenate([speckle((800, 200), (8, 2)), speckle((800, 200), (8, 5))])).cell
+    assert (cell.by_depth[0][2], cell.by_depth[-1][2]) == pytest.approx((2, 5), rel=0.12)
+
+
+def test_spectrum():
+    centre, width = Scan(rf_of(speckle((2000, 64), (10, 2)), 0.18)).spectrum
+    assert (centre, width) == (pytest.approx(0.18, rel=0.02), pytest.approx(0.882 / 10, rel=0.12))
+
+
+@pytest.mark.parametrize("window", [None, "3mm", "6mm"])
+def test_attenuation_leaves_m_alone(window):
+    rf, facts = rf_of(speckle((2000, 128)), 7 / 40), {"fs": 40e6, "pitch": 0.15e-3}
+    attenuated = Scan(rf * 10 ** (-14 / 20 * np.arange(2000)[:, None] * 770 / 40e6 * 100), **facts)
+    plain = m_map(Scan(rf, **facts), window=window, compensate=False)
+    assert np.abs(m_map(attenuated, window=window) - plain).mean() < 0.01
+    if window == "6mm":
+        assert m_map(attenuated, window=window, compensate=False).mean() < plain.mean() - 0.1
+
+
+@pytest.mark.parametrize("decibels", [-30, -8, 8, 20])
+@pytest.mark.parametrize("half_width", [30, 70])
+def test_no_bands_beside_a_lesion(decibels, half_width):
+    depth, line = np.ogrid[:1600, :200]
+    lesion = np.hypot((depth - 800) / 220, (line - 100) / half_width) < 1
+    scan = Scan(speckle((1600, 200)) * 10 ** ((decibels * lesion - 0.02 * depth) / 20))
+    error = 20 * np.log10(scan.depth_gain.numpy()) + 0.02 * depth[:, 0]
+    assert np.ptp(error[300:1300]) < 2
+
+
+def test_offset_and_padding_stay_out_of_the_windows():
+    rf = rf_of(speckle((600, 60)))
+    spoiled = np.zeros((800, 64))
+    spoiled[100:700, :60] = rf + np.random.default_rng(0).normal(3, 1, 60)
+    maps = parametric_maps(Scan(spoiled), ["nakagami_m", "flags"], (80, 20))
+    padding = spoiled == 0
+    assert np.isnan(maps["nakagami_m"][0][padding]).all() and (maps["flags"][0][padding] & Flag.OUTSIDE).all()
+    assert np.abs(maps["nakagami_m"][0, 140:660, :50] - m_map(Scan(rf), window=(80, 20))[0, 40:560, :50]).max() < 0.03
+    assert np.nanmean(maps["nakagami_m"][0, 100:110]) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("limit", [2047, 32767])
+def test_clipped_windows_are_flagged(limit):
+    rf = rf_of(speckle((600, 60))) * limit / 8
+    assert not parametric_maps(Scan(rf.astype(np.int16)), "flags")["flags"].any()
+    rf[:100] *= 10
+    flags = parametric_maps(Scan(rf.clip(-limit, limit).astype(np.int16)), "flags", (40, 10))["flags"][0]
+    assert (flags[10:90] == Flag.CLIPPED).all() and not flags[125:].any()
+
+
+def test_reference_phantom_is_the_unit_of_power():
+    gain = (1 + 4 * np.exp(-(((np.arange(1000) - 400) / 150) ** 2)))[:, None]
+    tissue, phantom = Scan(3e-7 * gain * speckle((1000, 100))), Scan(1e-7 * gain * speckle((6, 1000, 100), seed=1))
+    omega = parametric_maps(tissue, "nakagami_omega", reference=phantom)["nakagami_omega"][0]
+    np.testing.assert_allclose(omega.reshape(5, -1).mean(1), 9, rtol=0.12)
+    with pytest.raises(InputError, match="sampled like the scan"):
+        m_map(tissue, reference=Scan(speckle((500, 50))))
+
+
+@pytest.mark.parametrize(
+    ("size", "samples"),
+    [
+        (15, (1, 15, 15)),
+        ("128x16", (1, 128, 16)),
+        ("3mm", (1, 150, 15)),
+        (3e-3, (1, 150, 15)),
+        ("3 x 2 MM", (1, 150, 10)),
+        (("1mm", 4), (1, 50, 4)),
+        ("10cells", (1, 80, 30)),
+        ("2 pulse lengths", (1, 58, 6)),
+        ("1x3x3mm", (2, 150, 15)),
+    ],
+)
+def test_sizes(size, samples):
+    from qusnet.scan.cell import Cell
+
+    assert in_samples(size, Geometry(0.02e-3, pitch=0.2e-3, slice_pitch=0.5e-3), lambda: Cell(8, 3), 0) == samples
+
+
+def test_curved_geometry():
+    geometry = Scan(speckle((100, 101)), depth_step=1e-3, pitch=0.5e-3, radius=0.05).geometry
+    across, down = geometry.positions(np.array([0, 50]), np.array([50, 100]), 101)
+    np.testing.assert_allclose([across, down], [[0, 0.1 * np.sin(0.5)], [0, 0.1 * np.cos(0.5) - 0.05]], atol=1e-12)
+    np.testing.assert_allclose(geometry.samples(across, down, 101), [[0, 50], [50, 100]], atol=1e-9)
+    assert geometry.line_spacing(50) == pytest.approx(1e-3)
+
+
+@pytest.mark.parametrize("shape", [(200, 100), (1500, 330)])
+def test_resampling_keeps_the_statistics_despite_carrier_and_scrambled_lines(shape):
+    carrier = np.exp(1j * np.cumsum(np.linspace(1.9, 1.2, 900)))[:, None]
+    scrambled = np.exp(2j * np.pi * np.random.default_rng(0).random(150))
+    envelope = resample(torch.tensor(speckle((1, 900, 150), (8, 2.5)) * carrier * scrambled), (8, 2.5), shape).abs()
+    assert (envelope.mean() / envelope.std()).item() == pytest.approx(1.913, abs=0.03)
+    assert envelope.shape == (1, *shape)
+
+
+def test_independent_samples_are_never_interpolated():
+    samples = torch.tensor(hk((1, 30, 30), 1) + 0j)
+    wanted = (samples.abs() / samples.abs().max()).float().repeat_interleave(3, 1).repeat_interleave(3, 2)
+    torch.testing.assert_close(resample(samples, (1, 1), (90, 90)).abs(), wanted)
+
+
+def test_pictures_and_wrong_units_are_refused():
+    envelope = np.abs(speckle((400, 100)))
+    decibels = 20 * np.log10(envelope)
+    for picture in (decibels, decibels + 100, (4 * decibels + 170).clip(0, 255).astype(np.uint8), envelope**0.3):
+        for kind in (None, "envelope"):
+            with pytest.raises(InputError, match="log-compressed"):
+                Scan(picture, kind)
+    assert Scan((envelope * 60).astype(np.uint8)).signal == Scan(hk((64, 64), 100, 3)).signal == "envelope"
+    assert Scan((rf_of(speckle((400, 100))) * 30 + 128).astype(np.uint8)).signal == "rf"
+    with pytest.raises(InputError, match="fs must be a number of hertz"):
+        Scan(envelope, fs=40)

@@ -1,0 +1,172 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from qusnet import Scan, patch_statistics
+from qusnet.report.metrics import auc
+from qusnet.scan.grid import Grid
+from qusnet.simulate import scanner
+from qusnet.simulate.beam import Beam
+from qusnet.simulate.field import Field
+from qusnet.simulate.hk import HKPatches, HKScenes
+from qusnet.simulate.patches import FieldPatches, RandomProbePatches
+from qusnet.simulate.phantom import Phantom
+from qusnet.simulate.probe import PRESETS, Probe, random_probe
+from qusnet.simulate.random import Streams, key_of
+from qusnet.simulate.scenes import MixedScenes
+from qusnet.simulate.tissue import correlated_hk
+from qusnet.stats.laws import LAWS
+
+GRID = Grid((2.5, 2.5))
+PAPER = FieldPatches(Grid((16.4, 3.0), upsample=True))
+
+
+def streams(count, start=0):
+    return Streams([key_of(index) for index in range(start, start + count)])
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.7, 30.0])
+def test_gamma_draws(alpha):
+    assert stats.kstest(streams(4).gamma(torch.full((4, 5000), alpha)).flatten(), stats.gamma(alpha).cdf).pvalue > 0.003
+
+
+def test_streams_are_uniform_and_independent():
+    source = streams(2)
+    draws = torch.cat(
+        [
+            source.uniform(shape=(20_000,)),
+            source.uniform(shape=(20_000,)),
+            source.ragged(torch.tensor([15_000, 5000]))[1],
+        ]
+    )
+    assert min(stats.kstest(row, "uniform").pvalue for row in draws) > 0.001
+    assert (np.corrcoef(torch.cat([draws[:, 1:], draws[:, :-1]])) - np.eye(16)).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        PAPER,
+        replace(PAPER, probe="shifted", snr=20),
+        HKPatches(),
+        HKScenes((32, 32), k=(0, 1)),
+        RandomProbePatches(GRID, (25, 20), group=2),
+        MixedScenes(GRID, (32, 32), group=2),
+    ],
+    ids=lambda source: type(source).__name__,
+)
+def test_a_sample_does_not_depend_on_its_batch(source):
+    whole, part = source(streams(8)), source(streams(2, 4))
+    for name, values in part.items():
+        torch.testing.assert_close(whole[name][4:6], values, atol=1e-3, rtol=1e-3, equal_nan=True)
+    assert not torch.equal(whole["signal"][0], whole["signal"][1])
+
+
+def test_scenes_follow_their_truth():
+    batch = HKScenes((64, 64), k=(0, 2))(streams(24))
+    pick = {name: batch[name][:, ::8, ::8].flatten().double() for name in batch if name != "sampling"}
+    scores = LAWS["hk"].cdf(pick["signal"], alpha=10 ** pick["hk_log10_alpha"], k=pick["hk_k"], sigma=pick["hk_sigma"])
+    assert stats.kstest(scores, "uniform").pvalue > 0.003
+
+
+def test_correlated_speckle_follows_its_law():
+    found = patch_statistics(
+        correlated_hk(streams(1), torch.full((1, 1000, 1000), 0.2), 1.0, (3, 2)).abs(), ["hk_log10_alpha", "hk_k"]
+    )
+    assert [value.item() for value in found.values()] == pytest.approx([0.2, 1.0], abs=0.06)
+
+
+def test_focal_widths_match_diffraction_theory():
+    probe = Probe(5e6, 0.3, 40e6, 0.05e-3, 0.04, 10e-3, 10e-3, height=8e-3, elevation_focus=0.04)
+    # A Gaussian pulse along depth; sinc squared across, from two passes through a uniform aperture.
+    wanted = (0.441 * probe.wavelength / 0.3, 0.886 * probe.wavelength * 4, 0.886 * probe.wavelength * 5)
+    assert Beam(probe, 0.04).widths == pytest.approx(wanted, rel=0.04)
+    envelope = (
+        Field(probe, (200, 120), (0.038, 0.038)).point_echoes(0.038, torch.tensor([0.04]), torch.tensor([3e-3])).abs()
+    )
+    peak = np.unravel_index(envelope.argmax(), envelope.shape)
+    assert peak == (pytest.approx(0.002 / probe.depth_step, abs=2), pytest.approx(60, abs=1))
+    assert (envelope[peak[0]] > envelope.max() / 2).sum() * probe.pitch == pytest.approx(wanted[1], rel=0.08)
+
+
+@pytest.mark.parametrize(("probe", "top"), [("paper", 0.023), ("paper", 0.017), ("linear", 0.03), ("abdominal", 0.04)])
+@pytest.mark.parametrize("density", [0.3, 1.5])
+def test_envelope_follows_the_effective_number_of_scatterers(probe, top, density):
+    field, tops = Field(PRESETS[probe], (200, 64), (top, top)), torch.full((250,), top)
+    intensity = field.echoes(streams(250), tops, torch.full((250, 1, 1), density)).abs().square()
+    assert intensity.mean().item() == pytest.approx(1, abs=0.04)
+    excess = (intensity.square().mean() / intensity.mean() ** 2 / 2 - 1).item()
+    assert excess == pytest.approx((1 / (density * field.alpha_per_density(tops, 8))).mean().item(), rel=0.15)
+
+
+def test_phantom_has_its_contrast_attenuation_and_cell():
+    probe = replace(PRESETS["linear"], attenuation=0.7)
+    phantom = Phantom(
+        probe, top=0.012, height=0.016, width=0.016, inclusion=1.0, diameter=0.008, contrast=10, gain_control=True
+    )
+    rf, truth = phantom.scan(streams(6))
+    inside, envelope = truth["density"] == 1, Scan(rf).envelope
+    assert 10 * torch.log10(
+        envelope[:, inside].square().mean() / envelope[:, ~inside].square().mean()
+    ).item() == pytest.approx(10, abs=1.2)
+
+    plain = Scan(replace(phantom, inclusion=None, contrast=0, gain_control=False).scan(streams(2))[0])
+    gain = 20 * plain.depth_gain.log10()
+    assert (gain[100] - gain[700]).item() == pytest.approx(2 * 0.7 * 7.5 * 600 * probe.depth_step * 100, rel=0.08)
+    assert plain.cell.size == pytest.approx(phantom.field().cell, rel=0.12)
+    centres = [Scan(plain.data[:, rows]).spectrum[0] for rows in (slice(200), slice(-200, None))]
+    assert centres[1] < 0.97 * centres[0]
+
+
+def test_coherent_part_and_clipping():
+    phantom = Phantom(PRESETS["paper"], top=0.02, height=0.01, density=40, k=2.0)
+    assert patch_statistics(Scan(phantom.scan(streams(1))[0]).envelope, "hk_k")["hk_k"].item() == pytest.approx(
+        2, abs=0.15
+    )
+    assert Scan(replace(phantom, k=0, clip=2.0).scan(streams(1))[0]).converter_limits == pytest.approx(
+        (-(2**0.5), 2**0.5)
+    )
+
+
+def test_nothing_but_the_speckle_gives_the_class_away():
+    """Brightness, noise level, carrier, depth trend and sampling all score at chance."""
+    batch = replace(PAPER, snr=15)(streams(1000))
+    signal, label = batch["signal"], batch["label"].numpy()
+    power, spectrum = signal.abs().square(), torch.fft.fft(signal, dim=1).abs().square().mean(2)
+    cues = [
+        power.mean((1, 2)),
+        spectrum[:, 80:120].mean(1),
+        spectrum.argmax(1),
+        power[:, :128].mean((1, 2)) / power[:, 128:].mean((1, 2)),
+    ]
+    assert [auc(label, cue.numpy()) for cue in cues] == pytest.approx([0.5] * 4, abs=0.06)
+
+    batch = RandomProbePatches(GRID, (25, 20), group=8)(streams(1000))
+    # Patches are scaled to their peak, which the network divides out again; what is left is the shape of the spectrum.
+    spectrum = torch.fft.fft2(batch["signal"]).abs().square()
+    cues = [
+        *batch["sampling"].T,
+        spectrum[:, 10:16].sum((1, 2)) / spectrum.sum((1, 2)),
+        spectrum[..., 8:13].sum((1, 2)) / spectrum.sum((1, 2)),
+    ]
+    assert [auc(batch["label"].numpy(), cue.numpy()) for cue in cues] == pytest.approx([0.5] * 4, abs=0.06)
+
+
+def test_random_probes_give_finite_frames_on_the_grid():
+    for key in range(20):
+        assert random_probe(random.Random(key)) == random_probe(random.Random(key))
+        acquisition = scanner.Acquisition(key, GRID, (25, 20), torch.device("cpu"), 0.3, 0.8)
+        rf = acquisition.field.echoes(streams(2), acquisition.tops(2), torch.ones(2, 1, 1)).real
+        signal = acquisition.deliver(rf, streams(2))["signal"]
+        assert signal.shape == (2, 25, 20) and signal.isfinite().all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("source", [PAPER, HKScenes(), RandomProbePatches(GRID, (25, 20), group=4), MixedScenes(GRID)])
+def test_batches_are_born_on_the_gpu(source):
+    batch = source(Streams([key_of(index) for index in range(16)], "cuda"))
+    assert all(values.is_cuda for values in batch.values()) and batch["signal"].isfinite().all()

@@ -1,0 +1,296 @@
+import json
+import signal
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import ROOT, TINY, train
+from safetensors.torch import load_file
+
+from qusnet.nets.fused import FusedClassifier
+from qusnet.simulate.hk import HKPatches
+from qusnet.simulate.random import Streams
+from qusnet.training.augment import DeviceAugment, PaperAugment
+from qusnet.training.data import Loader, Request, SimulatedData
+
+CPU = torch.device("cpu")
+HK = [
+    "experiment=hk",
+    "model.network.widths=[4,8]",
+    "data.train=256",
+    "data.val=72",
+    "data.test=32",
+    "data.batch_size=32",
+    "trainer.max_epochs=3",
+]
+WATCHED = [*HK, "model.network._target_=probes.Watched"]
+NARROW = ["model.network.widths=[4,8]", "model.network.stem_stride=8"]
+SCENES = [
+    "data.train=8",
+    "data.val=4",
+    "data.test=4",
+    "data.batch_size=4",
+    "data.source.shape=[32,32]",
+    "trainer.max_epochs=1",
+]
+SHRUNK = {"maps": SCENES, "deeplab": SCENES, "density": TINY, "svm": TINY, "forest": TINY}
+SHRUNK["deeplab_small"] = [
+    *SCENES,
+    "model.network.targets=[hk_log10_alpha,nakagami_m,hk_k,hk_sigma]",
+    "data.source.k=[0,1]",
+]
+ELSEWHERE = {"fractal", "chw", "smoke"}
+
+
+def weights(folder):
+    return load_file(folder / "model.safetensors")
+
+
+def assert_same(first, second, prefix=""):
+    torch.testing.assert_close(
+        *({name: values for name, values in each.items() if name.startswith(prefix)} for each in (first, second)),
+        rtol=0,
+        atol=0,
+    )
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    train(folder, "experiment=smoke")
+    return folder
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in (ROOT / "conf/experiment").iterdir()} - ELSEWHERE))
+def test_every_experiment_runs(tmp_path, name):
+    metrics = train(tmp_path, f"experiment={name}", *SHRUNK.get(name, [*TINY, *NARROW]))
+    assert np.isfinite(metrics[yaml.safe_load((tmp_path / "config.yaml").read_text())["objective"]])
+    assert "<img" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "augment=none",
+        "trainer=cpu",
+        "trainer=gpu",
+        "logger=tensorboard",
+        "trainer=ddp trainer.devices=1 trainer.strategy=auto",
+    ],
+)
+def test_other_configs_run(tmp_path, choice):
+    assert 0 <= train(tmp_path, *HK, "trainer.max_epochs=1", "stages=mlp", *choice.split())["test/auc"] <= 1
+    assert bool(list(tmp_path.rglob("events.*"))) == ("tensorboard" in choice)
+
+
+def test_run_directory(smoke):
+    names = {str(path.relative_to(smoke)) for path in smoke.rglob("*")}
+    assert {
+        "model.safetensors",
+        "config.yaml",
+        "metrics.json",
+        "report.html",
+        "cnn/last.ckpt",
+        "mlp/logs/version_0/metrics.csv",
+        "fusion/done.json",
+    } <= names
+    assert json.loads((smoke / "metrics.json").read_text())["test/auc"] > 0.75
+    assert torch.load(smoke / "fusion/last.ckpt", weights_only=True)["qusnet_format"] == 1
+    with pytest.raises(SystemExit, match="already holds a run"):
+        train(smoke, "experiment=smoke")
+
+
+def test_fusion_leaves_both_branches_frozen(smoke):
+    assert_same(weights(smoke / "cnn"), weights(smoke), "parts.cnn")
+    assert_same(weights(smoke / "mlp"), weights(smoke), "parts.mlp")
+
+    from qusnet.training.tasks import ClassifierTask
+
+    task = ClassifierTask(FusedClassifier(widths=[4, 8]), "fusion", None, None).train()
+    inputs = task.network.prepare({"signal": torch.rand(4, 32, 16)})
+    assert torch.equal(task.network(inputs), task.network(inputs))  # no dropout
+
+
+def test_stages_run_alone_and_join(tmp_path):
+    train(tmp_path / "whole", *HK)
+    for stage in ("cnn", "mlp"):
+        train(tmp_path / stage, *HK, f"stages=[{stage}]")
+    train(tmp_path / "fused", *HK, "stages=[fusion]", f"init=[{tmp_path / 'cnn'},{tmp_path / 'mlp'}]")
+    assert_same(weights(tmp_path / "fused"), weights(tmp_path / "whole"))
+    with pytest.raises(SystemExit, match="builds on mlp"):
+        train(tmp_path / "early", *HK, "stages=[fusion]", f"init={tmp_path / 'cnn'}")
+
+
+def test_evaluation_alone_repeats_the_scores(tmp_path, smoke):
+    found = train(tmp_path, "experiment=smoke", f"init={smoke}", "stages=[]")
+    assert found["test/auc"] == pytest.approx(json.loads((smoke / "metrics.json").read_text())["test/auc"])
+
+
+def test_early_stopping_keeps_the_best_epoch(tmp_path):
+    metrics = train(tmp_path, *HK, "stages=mlp", "trainer.max_epochs=40", "trainer.patience=2")
+    outcome = json.loads((tmp_path / "mlp/done.json").read_text())
+    assert len(outcome["history"]) == outcome["best_epoch"] + 3
+    assert metrics["val/auc"] == pytest.approx(max(epoch["val/auc"] for epoch in outcome["history"]))
+
+
+@pytest.mark.parametrize("reuse", [1, 2])
+def test_streams_depend_on_seed_split_epoch_and_index(reuse):
+    def sample(seed=0, split="train", epoch=0, indices=(3,)):
+        data = SimulatedData(HKPatches, 64, 16, 16, 8, seed, reuse=reuse)
+        data.bind(FusedClassifier(patch=(8, 8)))
+        return data.make(Request(split, epoch, list(indices)), CPU)["signal"][-1]
+
+    assert torch.equal(sample(), sample(indices=(9, 3)))
+    assert torch.equal(sample(), sample(epoch=1)) == (reuse == 2)
+    assert not any(
+        torch.equal(sample(), other)
+        for other in (sample(seed=1), sample(split="val"), sample(epoch=2), sample(indices=(4,)))
+    )
+
+
+def test_ranks_share_out_the_indices():
+    data = SimulatedData(HKPatches, 100, 20, 16, 8)
+    seen = {
+        split: [index for rank in range(2) for request in Loader(data, split, rank, 2) for index in request.indices]
+        for split in ("train", "val")
+    }
+    assert len(seen["train"]) == len(set(seen["train"])) == 96
+    assert set(seen["val"]) == set(range(20))
+
+
+def test_augmentation_differs_by_sample_and_leaves_statistics_alone():
+    batch = {"image": torch.rand(1, 64, 16).expand(4, -1, -1), "features": torch.rand(4, 4), "label": torch.ones(4)}
+    for augment in (PaperAugment(), DeviceAugment(noise=0.02)):
+        first, again, other = (augment(batch, Streams(keys)) for keys in ([1, 2, 3, 4], [1, 2, 3, 4], [5, 6, 7, 8]))
+        assert torch.equal(first["image"], again["image"]) and not torch.equal(first["image"], other["image"])
+        assert first["features"] is batch["features"] and 0 <= first["image"].min() <= first["image"].max() <= 1
+
+
+def test_maps_move_with_their_frames():
+    values = torch.rand(8, 12, 10)
+    batch = DeviceAugment(depth_flips=True, shift=3)(
+        {"signal": values, "nakagami_m": values, "valid": values > -1}, Streams(list(range(1, 9)))
+    )
+    assert torch.equal(batch["signal"], batch["nakagami_m"] * batch["valid"]) and not batch["valid"].all()
+
+
+@pytest.mark.parametrize(
+    "step", [13, 25, 60], ids=["within the first stage", "between stages", "within the last stage"]
+)
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, train_process, step):
+    killed = train_process(
+        *WATCHED, f"hydra.run.dir={tmp_path / 'killed'}", "trainer.accelerator=cpu", KILL_AT=str(step)
+    )
+    assert killed.wait(200) == -signal.SIGKILL
+    assert train(tmp_path / "killed", f"resume={tmp_path / 'killed'}") == train(tmp_path / "whole", *WATCHED)
+    assert_same(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+
+
+def test_divergence_stops_the_run_and_keeps_the_best_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("probes._steps", 0)
+    monkeypatch.setenv("NAN_FROM", "12")
+    with pytest.raises(SystemExit, match="diverged in epoch 1 of stage cnn; the best weights"):
+        train(tmp_path, *WATCHED)
+    assert all(values.isfinite().all() for values in weights(tmp_path / "cnn").values())
+
+
+def test_two_processes(tmp_path, train_process):
+    run = tmp_path / "run"
+    process = train_process(*WATCHED, "trainer=ddp_cpu", f"hydra.run.dir={run}", WATCH=str(tmp_path))
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, output
+    assert output.count("Report:") == 1 and len(list(run.rglob("metrics.csv"))) == 3
+
+    first, second = (
+        [line.split() for line in (tmp_path / f"rank{rank}").read_text().splitlines()] for rank in range(2)
+    )
+    assert [step[:2] for step in first] == [step[:2] for step in second]  # the same stages and weights at every step
+    assert {step[0] for step in first} == {"cnn", "mlp", "fusion"}
+    assert all(not set(mine[2:]) & set(theirs[2:]) for mine, theirs in zip(first, second, strict=True))
+    assert_same(weights(run / "cnn"), weights(run), "parts.cnn")
+
+    # 72 validation samples do not fill two ranks' batches; the padding must not count.
+    metrics = json.loads((run / "metrics.json").read_text())
+    alone = train(tmp_path / "alone", *WATCHED, f"init={run}", "stages=[]")
+    assert [metrics[f"{stage}/val/auc"] for stage in ("cnn", "mlp", "fusion")] == pytest.approx(
+        [alone[key] for key in ("val/cnn/auc", "val/mlp/auc", "val/auc")]
+    )
+
+
+@pytest.fixture(scope="module")
+def phantoms(tmp_path_factory):
+    """Tables of a sparse and a developed phantom on another probe: with labels, without, and with true maps."""
+    from qusnet.cli.main import main
+
+    folder = tmp_path_factory.mktemp("phantoms")
+    for density in (1, 16):
+        main(
+            f"simulate phantom --probe shifted --density {density} --frames 7 --top 14mm --height 10mm --width 10mm --out {folder / str(density)}".split()
+        )
+    (folder / "labelled.csv").write_text("scan,patient,label\n1/phantom.npz,A,sparse\n16/phantom.npz,B,Developed\n")
+    (folder / "reference.csv").write_text("scan,patient\n1/phantom.npz,A\n16/phantom.npz,B\n")
+    (folder / "truth.csv").write_text(
+        "scan,patient,truth\n1/phantom.npz,A,1/truth.npz\n16/phantom.npz,B,16/truth.npz\n"
+    )
+    return folder
+
+
+@pytest.mark.parametrize("model", ["smoke", "density", "maps"])
+def test_fine_tuning_and_adaptation(tmp_path, smoke, phantoms, model):
+    from qusnet.nets.store import read_tensors
+
+    source = smoke if model == "smoke" else model
+    table = (
+        ["data.cohort={}/truth.csv", "data.split=frames", "data.crop=[32,32]"]
+        if model == "maps"
+        else ["data.cohort={}/labelled.csv"]
+    )
+    common, before = ["data=scans", f"init={source}", *TINY], read_tensors(source)[0]
+    tuned = train(tmp_path / "tuned", *common, "finetune=paper", *(setting.format(phantoms) for setting in table))
+    assert tuned["test/rmse_log10_alpha"] < 0.5 if model == "maps" else tuned["test/auc"] > 0.8
+    assert any(
+        not torch.equal(values, before[name])
+        for name, values in weights(tmp_path / "tuned").items()
+        if name.endswith("weight")
+    )
+
+    train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv", "data.crop=[32,32]")
+    changed = {
+        name.rpartition(".")[2]
+        for name, values in weights(tmp_path / "adapted").items()
+        if not torch.equal(values, before[name])
+    }
+    assert changed == {"running_mean", "running_var", "num_batches_tracked"}
+
+
+def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantoms):
+    from qusnet.nets.density import DensityNet
+    from qusnet.training.scan_data import ScanData
+
+    data = ScanData(phantoms / "labelled.csv", 64, 32, 32, 8)
+    data.bind(DensityNet())
+    assert {split: sorted({frame.number for frame in frames}) for split, frames in data.frames.items()} == {
+        "train": [0, 1, 2],
+        "val": [4],
+        "test": [6],
+    }
+
+    rows = [
+        f"{phantoms}/{density}/phantom.npz,{density}-{frame // 2},{int(density > 10)},{frame}"
+        for density in (1, 16)
+        for frame in range(7)
+    ]
+    (tmp_path / "cohort.csv").write_text("\n".join(["scan,patient,label,frame", *rows]))
+    data = ScanData(tmp_path / "cohort.csv", 64, 32, 32, 8)
+    data.bind(DensityNet())
+    patients = [{frame.patient for frame in frames} for frames in data.frames.values()]
+    assert sum(map(len, patients)) == len(set.union(*patients)) == 8
+    assert data.make(Request("test", 0, list(range(8))), CPU)["label"].mean() == 0.5
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["smoke", "density", "maps", "deeplab"])
+def test_recipes_on_the_gpu(tmp_path, train_process, name):
+    process = train_process(f"experiment={name}", "trainer=gpu", *SHRUNK.get(name, []), f"hydra.run.dir={tmp_path}")
+    assert "Report:" in process.communicate(timeout=300)[0]
