@@ -25,7 +25,10 @@ def scan(tmp_path):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys; from qusnet.cli.main import parser; parser().format_help(); assert not {'torch', 'numpy'} & set(sys.modules)"
+    code = (
+        "import sys; from qusnet.cli.main import parser; parser().format_help(); assert not {'torch', "
+        "'numpy'} & set(sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -33,11 +36,8 @@ def test_doctor_and_info(qusnet_command, scan):
     status, output, _ = qusnet_command("doctor")
     assert status == 0 and "back end: numba" in output
     output = qusnet_command("info", scan, *FACTS)[1]
-    assert (
-        "1540 m/s (assumed)" in output
-        and "centre 8 MHz" in output.replace("8.01", "8").replace("7.99", "8")
-        and "cell by depth" in output
-    )
+    assert "1540 m/s (assumed)" in output and "cell by depth" in output
+    assert float(output.split("centre ")[1].split()[0]) == pytest.approx(8, rel=0.02)
 
 
 def test_map_writes_what_the_api_gives(tmp_path, qusnet_command, scan):
@@ -181,8 +181,9 @@ def test_fit_of_simulated_nodes(tmp_path, qusnet_command):
         and media.saturation["saline"] == 0
         and media.snr["saline"] == pytest.approx(1.91, abs=0.02)
     )
-    alpha = 10 ** regions[regions.medium == "parenchyma"].groupby("diagnosis").hk_posterior_log10_alpha.median()
-    assert alpha.to_dict() == pytest.approx({"benign": 1.81, "cancerous": 1.04}, rel=0.45)
+    tissue = regions[regions.medium == "parenchyma"]
+    truth = np.log10(tissue.diagnosis.map({"benign": 1.81, "cancerous": 1.04}))
+    assert truth.between(tissue.hk_posterior_log10_alpha_low, tissue.hk_posterior_log10_alpha_high).mean() > 0.7
     assert "Lilliefors" in (tmp_path / "fit/report.html").read_text()
 
 

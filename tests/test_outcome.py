@@ -99,9 +99,7 @@ def test_features_that_only_identify_the_patient_score_at_chance(head):
 def test_a_real_difference_is_found_and_applied_to_new_patients(tmp_path, qusnet_command, experiment):
     qusnet_command("simulate", "cohort", "--patients", 10, "--seed", 5, "--out", tmp_path / "new")
     table = tmp_path / "new/cohort.csv"
-    table.write_text(
-        table.read_text().replace(",patient0", ",=other0").replace("scan,mask,=other0", "scan,mask,patient")
-    )
+    table.write_text(table.read_text().replace("mask.npz,patient", "mask.npz,=other"))
     found = train(
         tmp_path / "run", f"experiment={experiment}", "data.simulation.patients=24", f"data.test_cohort={table}", *QUICK
     )

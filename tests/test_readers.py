@@ -41,7 +41,8 @@ def write_clarius(path):
     )
     lines = "".join(f"  - {{rx element: {2 * line}, tx element: 0, angle: 0 °}}\n" for line in range(40))
     path.with_suffix(".yml").write_text(
-        f"probe:\n  pitch: 300 um\n  radius: 45 mm\ntype: RF\nsampling rate: 15 MHz\ndelay samples: 30\nlines:\n{lines}",
+        "probe:\n  pitch: 300 um\n  radius: 45 mm\ntype: RF\nsampling rate: 15 MHz\ndelay samples: "
+        f"30\nlines:\n{lines}",
         "utf-8",
     )
     return path
@@ -314,7 +315,8 @@ def test_masks(tmp_path, name):
     "text",
     [
         "scan,patient,label,fs\nsub/a.npy,P1,yes,40e6\nsub/a.npy,P1,yes,40e6\n",
-        "\ufeffMy study;;;\r\n;;;\r\n Scan ;PATIENT;Label;FS\r\nsub\\a.npy;P1;yes;40,0 MHz\r\n\r\nsub/a.npy;p1 ;Yes;4e7\r\n;;;\r\n",
+        "\ufeffMy study;;;\r\n;;;\r\n Scan ;PATIENT;Label;FS\r\nsub\\a.npy;P1;yes;40,0 MHz\r\n\r\nsub/a.npy;p1 "
+        ";Yes;4e7\r\n;;;\r\n",
         'notes\tlabel\tscan\tpatient\tfs\n"a, b"\tyes\tsub/a.npy\tP1\t40MHz\n\tyes\tsub/a.npy\tP1\t40000000',
     ],
 )

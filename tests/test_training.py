@@ -225,9 +225,8 @@ def phantoms(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("phantoms")
     for density in (1, 16):
-        main(
-            f"simulate phantom --probe shifted --density {density} --frames 7 --top 14mm --height 10mm --width 10mm --out {folder / str(density)}".split()
-        )
+        options = f"--probe shifted --density {density} --frames 7 --top 14mm --height 10mm --width 10mm"
+        main(["simulate", "phantom", *options.split(), "--out", str(folder / str(density))])
     (folder / "labelled.csv").write_text("scan,patient,label\n1/phantom.npz,A,sparse\n16/phantom.npz,B,Developed\n")
     (folder / "reference.csv").write_text("scan,patient\n1/phantom.npz,A\n16/phantom.npz,B\n")
     (folder / "truth.csv").write_text(

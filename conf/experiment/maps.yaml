@@ -8,11 +8,12 @@ name: maps
 objective: val/loss
 direction: minimize
 data:
-  reuse: 6
+  val: 256
+  reuse: 8
 augment:
   depth_flips: true
   shift: 3
 trainer:
   precision: bf16-mixed
-  max_epochs: 54
-  patience: 54
+  max_epochs: 48
+  patience: 48

@@ -18,7 +18,10 @@ def size_text(scan: Scan, depth: float, lines: float, row: float | None = None) 
 def _layout(scan: Scan) -> str:
     geometry = scan.geometry
     if geometry.angle_step:
-        return f"fan of {geometry.angle_step * (scan.shape[2] - 1) * 57.29578:.1f} degrees, probe radius {geometry.radius * 1e3:.4g} mm"
+        return (
+            f"fan of {geometry.angle_step * (scan.shape[2] - 1) * 57.29578:.1f} degrees, "
+            f"probe radius {geometry.radius * 1e3:.4g} mm"
+        )
     return f"{geometry.pitch * 1e3:.4g} mm apart" if geometry.pitch else "spacing unknown"
 
 
@@ -29,7 +32,10 @@ def _spectrum(scan: Scan) -> str:
     scale, unit = (scan.fs / 1e6, "MHz") if scan.fs else (1, "cycles per sample")
     if scan.signal == "iq":
         return f"centre {centroid * scale:+.3g} {unit} from the carrier, -6 dB bandwidth {width * scale:.3g} {unit}"
-    return f"centre {centroid * scale:.3g} {unit}, -6 dB bandwidth {width * scale:.3g} {unit} ({width / max(centroid, 1e-9):.0%})"
+    return (
+        f"centre {centroid * scale:.3g} {unit}, "
+        f"-6 dB bandwidth {width * scale:.3g} {unit} ({width / max(centroid, 1e-9):.0%})"
+    )
 
 
 def describe(scan: Scan) -> dict[str, str]:
@@ -39,11 +45,16 @@ def describe(scan: Scan) -> dict[str, str]:
     clipped, gain = scan.clipped(scan.survey, valid), 20 * torch.log10(scan.depth_gain)
     facts = {
         "signal": {"rf": "RF", "iq": "IQ", "envelope": "linear envelope"}[scan.signal],
-        "shape": f"{frames} {'slice' if geometry.slice_pitch else 'frame'}{'s' * (frames > 1)} x {depth} samples x {lines} lines, {scan.source.dtype}",
+        "shape": (
+            f"{frames} {'slice' if geometry.slice_pitch else 'frame'}{'s' * (frames > 1)} x {depth} samples x {lines} "
+            f"lines, {scan.source.dtype}"
+        ),
         "sampling rate": f"{scan.fs / 1e6:.4g} MHz" if scan.fs else "unknown",
         "nominal frequency": f"{scan.fc / 1e6:.4g} MHz" if scan.fc else "unknown",
         "sound speed": f"{scan.sound_speed:g} m/s{'' if 'sound_speed' in scan.facts else ' (assumed)'}",
-        "depth": f"{geometry.start_depth * 1e3:.4g} to {(geometry.start_depth + depth * geometry.depth_step) * 1e3:.4g} mm"
+        "depth": (
+            f"{geometry.start_depth * 1e3:.4g} to {(geometry.start_depth + depth * geometry.depth_step) * 1e3:.4g} mm"
+        )
         if geometry.depth_step
         else "unknown",
         "lines": _layout(scan),
@@ -60,6 +71,6 @@ def describe(scan: Scan) -> dict[str, str]:
 def cell_by_depth(scan: Scan) -> dict[str, str]:
     step, start = scan.geometry.depth_step, scan.geometry.start_depth
     return {
-        f"{(start + row * step) * 1e3:.3g} mm" if step else f"sample {row:.0f}": size_text(scan, *size, row)
-        for row, *size in scan.cell.by_depth
+        f"{(start + row * step) * 1e3:.3g} mm" if step else f"sample {row:.0f}": size_text(scan, depth, lines, row)
+        for row, depth, lines in scan.cell.by_depth
     }

@@ -121,7 +121,7 @@ class Slice:
     @cached_property
     def digest(self) -> str:
         content = hashlib.blake2b(repr((self.scan.signal, self.scan.shape)).encode())
-        content.update(self.scan.raw(slice(None)).numpy())
+        content.update(self.scan.raw(slice(None)).numpy().tobytes())
         content.update(np.packbits(self.mask.cpu().numpy()).tobytes())
         return content.hexdigest()
 
@@ -139,20 +139,18 @@ class Slice:
         wide = (slice(None), *(slice(max(first - window // 2, 0), last + window // 2) for first, last in spans))
         part = Frames(frames.envelope[wide].contiguous(), None if frames.valid is None else frames.valid[wide])
         maps = next(map_chunks(lambda _: part, part.envelope.shape, plan, self.mask.device))
-        inner = (
-            0,
-            *(
-                slice(first - span.start, last - span.start)
-                for (first, last), span in zip(spans, wide[1:], strict=True)
-            ),
+        rows, lines = (
+            slice(first - span.start, last - span.start) for (first, last), span in zip(spans, wide[1:], strict=True)
         )
+        inner = (0, rows, lines)
         if not all(values[inner][self.mask[box]].isfinite().any() for values in maps.values()):
             raise InputError("its mask covers no echoes, only padding or constant samples")
         return {name: values[inner].nan_to_num(float(values.nanmedian())) for name, values in maps.items()}
 
     def packet_features(self, law: str) -> dict[str, float]:
         """Every subband's signature, since the path through them is chosen later, and the plain summaries."""
-        box, features = self.crop, {}
+        box = self.crop
+        features: dict[str, float] = {}
         for name, image in self.images(IMAGES[law], box).items():
             mask = self.mask[box]
             mean, variance = masked_moments(image, mask)
@@ -170,7 +168,8 @@ class Slice:
         return features
 
     def harmonic_features(self) -> dict[str, float]:
-        settings, features = self.settings, {}
+        settings = self.settings
+        features: dict[str, float] = {}
         box = _around(self.mask, margin=max(settings.fractal_windows) // 2)
         bands = torch.stack(
             list(
@@ -186,7 +185,7 @@ class Slice:
         return features
 
     def model_features(self, model: Model) -> dict[str, float]:
-        features = {}
+        features: dict[str, float] = {}
         for name, values in model.predict(self.scan, device=str(self.mask.device)).items():
             inside = values[0][self.mask.cpu().numpy()]
             if np.isnan(inside).all():
@@ -232,7 +231,10 @@ def _groups(settings: FeatureSettings) -> list[tuple[str, Any, Callable[[Slice],
 def cohort_features(
     entries: Sequence[Entry], settings: FeatureSettings, device: torch.device, cache: Path | None = None
 ) -> pd.DataFrame:
-    """One row per slice: the columns of `IDENTITY`, then the features. Every row is checked before the long work starts."""
+    """One row per slice: the columns of `IDENTITY`, then the features.
+
+    Every row is checked before the long work starts.
+    """
     groups, folder = _groups(settings), (cache or default_cache()) / "features"
     total = sum(len(_masked_frames(entry)[1]) for entry in tqdm(entries, "checking", disable=None, leave=False))
     rows = []
@@ -244,10 +246,8 @@ def cohort_features(
                 )
                 for prefix, depends_on, compute in groups:
                     with entry.blamed():
-                        path = (
-                            folder
-                            / f"{hashlib.blake2b(repr((FORMAT, piece.digest, depends_on)).encode(), digest_size=16).hexdigest()}.json"
-                        )
+                        key = hashlib.blake2b(repr((FORMAT, piece.digest, depends_on)).encode(), digest_size=16)
+                        path = folder / f"{key.hexdigest()}.json"
                         if not path.exists():
                             write_json(path, compute(piece))
                     row |= {prefix + name: value for name, value in json.loads(path.read_text("utf-8")).items()}

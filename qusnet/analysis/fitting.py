@@ -58,7 +58,8 @@ def fit_distributions(samples: Array, families: str | Iterable[str] | None = Non
 
     Args:
         samples: (n,) or (regions, n) linear envelope values.
-        families: By default the nine of `NINE`; also ``rician``, ``k``, ``hk``, ``nig``, ``rayleigh_mle``, ``nakagami_mle``.
+        families: By default the nine of `NINE`; also ``rician``, ``k``, ``hk``, ``nig``, ``rayleigh_mle``,
+            ``nakagami_mle``.
 
     Returns:
         One row per region and family, best first within a region: `region`, `family`, `ks`, `parameters` (a dict),

@@ -45,7 +45,8 @@ def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None)
     steps = [each.geometry.depth_step for each in (scan, reference)]
     if reference.shape[1] != scan.shape[1] or (steps[0] and steps[1] and abs(steps[0] / steps[1] - 1) > 1e-3):
         raise InputError(
-            f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), at the same rate"
+            f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), "
+            "at the same rate"
         )
     return reference_gain(reference.surveyed_envelope, reference.cell)
 
@@ -122,19 +123,19 @@ class Mapping:
         )
         return checked_patches(envelope[frames][None].contiguous(), inside)[0].rows.view_as(envelope[frames])
 
-    def _read(self, label: int | None, run: slice) -> Frames:
+    def _read(self, label: int, run: slice) -> Frames:
         if isinstance(self.data, Scan):
             frames = corrected_frames(self.data, run, self.device, self.gain)
         else:
             frames = Frames(self.data[run].to(self.device))
         if self.labels is None:
             return frames
-        inside = (labels_for(self.labels, run, self.device) == label).expand_as(frames.envelope)
+        inside = labels_for(self.labels, run, self.device).eq(label).expand_as(frames.envelope)
         return Frames(frames.envelope, inside if frames.valid is None else inside & frames.valid, frames.clipped)
 
     def __iter__(self) -> Iterator[Estimates]:
         """Each label is mapped apart, so that no window mixes two."""
-        labels: list[int | None] = [None] if self.labels is None else [*present_labels(self.labels)] or [1]
+        labels = [1] if self.labels is None else present_labels(self.labels) or [1]
         streams = [map_chunks(partial(self._read, label), self.data.shape, self.plan, self.device) for label in labels]
         step, done = self.plan.stride, 0
         for maps in streams[0]:
@@ -201,7 +202,8 @@ def parametric_maps(
     Args:
         scan_or_envelope: A `Scan`, or a (depth, lines) or (frames, depth, lines) linear envelope.
         names: Statistics, such as ``nakagami_m`` or ``hk_log10_alpha``. ``flags`` gives the bits of `Flag`.
-        window: Samples, or text such as ``3mm``, ``8cells`` or ``3pulses``; three sizes also span frames. The default is
+        window: Samples, or text such as ``3mm``, ``8cells`` or ``3pulses``; three sizes also span frames. The default
+            is
             10 x 10 measured resolution cells.
         stride: Keep every n-th window, along depth and lines, or along each of two or three axes.
         mask: Samples outside it never enter a window, nor do windows mix its labels. A 2D mask serves every frame.

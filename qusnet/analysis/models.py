@@ -45,7 +45,8 @@ def check_fits(network: Network, scan: Scan) -> None:
     cell = scan.cell.size
     if min(cell) < network.coarsest:
         raise InputError(
-            f"the scan has {cell[0]:.1f} samples and {cell[1]:.1f} lines per resolution cell, too coarse for this model, which "
+            f"the scan has {cell[0]:.1f} samples and {cell[1]:.1f} lines per resolution cell, "
+            "too coarse for this model, which "
             f"needs {network.coarsest:g} of each; the `maps` model and classical parameters work at any sampling"
         )
     shape, sampling = network.grid.shape(scan.shape, cell), network.grid.sampling(cell)

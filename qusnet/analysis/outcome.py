@@ -1,4 +1,7 @@
-"""Predicting an outcome from texture features. Whatever is chosen or tuned, is so within the training patients alone."""
+"""Predicting an outcome from texture features.
+
+Whatever is chosen or tuned, is so within the training patients alone.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -65,7 +68,9 @@ def check_identities(entries: Sequence[Entry]) -> None:
 
 @dataclass(frozen=True)
 class Slices:
-    """A feature table as arrays: (slices, features) `values`, and per slice its 0/1 label and patient and tumour numbers."""
+    """A feature table as arrays: (slices, features) `values`, and per slice its 0/1 label and patient and tumour
+    numbers.
+    """
 
     values: NDArray
     column: dict[str, int]
@@ -81,16 +86,22 @@ class Slices:
         return cls(features.to_numpy(float), {name: index for index, name in enumerate(features)}, labels, *groups)
 
     def pick(self, rows: NDArray, columns: Sequence[str]) -> NDArray:
-        return self.values[np.ix_(rows, [self.column[name] for name in columns])]
+        return self.values[np.ix_(rows, np.array([self.column[name] for name in columns]))]
 
     def by_tumour(self, logits: NDArray, rows: NDArray | slice = slice(None)) -> tuple[NDArray, NDArray, NDArray]:
-        """Labels, logits and patients of the tumours. Large logits are compressed so that no one slice decides, then averaged."""
+        """Labels, logits and patients of the tumours.
+
+        Large logits are compressed so that no one slice decides, then averaged.
+        """
         _, first, tumour = np.unique(self.tumours[rows], return_index=True, return_inverse=True)
         scores = np.bincount(tumour, 10 * np.arcsinh(logits / 10)) / np.bincount(tumour)
         return self.labels[rows][first], scores, self.patients[rows][first]
 
     def folds(self, rows: NDArray, count: int, seed: int) -> Iterator[tuple[NDArray, NDArray]]:
-        """Training and held-out rows. A patient's slices stay together, and each class's patients are dealt out evenly."""
+        """Training and held-out rows.
+
+        A patient's slices stay together, and each class's patients are dealt out evenly.
+        """
         patients, first = np.unique(self.patients[rows], return_index=True)
         order = np.random.default_rng(seed).permutation(len(patients))
         dealt = patients[order[np.argsort(self.labels[rows][first][order], kind="stable")]]
@@ -138,7 +149,8 @@ class Recipe:
         order, scales = self.settings.order, self.settings.scales
         bands = [{"order": n, "scales": j} for n in range(order, -1, -1) for j in range(scales, 0, -2)]
         heads = [{"head": {}}, *({"head": settings} for settings in HEADS[self.head].candidates() if settings)]
-        return {"fractal": [windows, heads], "chw": [windows, bands, heads], "plain": [heads]}[self.family]
+        searches: dict[str, list[Any]] = {"fractal": [windows, heads], "chw": [windows, bands, heads], "plain": [heads]}
+        return searches[self.family]
 
     def columns(self, slices: Slices, rows: NDArray, choice: dict[str, Any]) -> list[str]:
         if self.family == "plain":
@@ -200,7 +212,9 @@ class Recipe:
         return self._fit(slices, rows, choice)
 
     def out_of_fold(self, slices: Slices, folds: int | None = None, repeat: int = 0) -> NDArray:
-        """Each slice's logit from a predictor that never saw its patient; without `folds`, one patient is left out at a time."""
+        """Each slice's logit from a predictor that never saw its patient; without `folds`, one patient is left out at a
+        time.
+        """
         logits = np.empty(len(slices.labels))
         for train, held in slices.folds(np.arange(len(logits)), folds or len(logits), self.seed + repeat):
             logits[held] = self.fit(slices, train).logits(slices, held)

@@ -36,7 +36,8 @@ class StudySettings:
     """How regions are placed and fitted.
 
     Attributes:
-        size: A cylinder's diameter and length, or a rectangle's sides, as a `Size`; or ``whole`` for each medium entire.
+        size: A cylinder's diameter and length, or a rectangle's sides, as a `Size`; or ``whole`` for each medium
+            entire.
         depths: Region centres in metres; by default three depths spread over each scan's media.
         regions: The most regions for each medium, scan and depth.
         sectors: Media to cut into sectors. So is any medium too thin for a cylinder.
@@ -55,7 +56,10 @@ class StudySettings:
 
 @dataclass
 class Study:
-    """Results so far. `examples` holds one region's samples per medium, and `placement` what the first scan's figure needs."""
+    """Results so far.
+
+    `examples` holds one region's samples per medium, and `placement` what the first scan's figure needs.
+    """
 
     settings: StudySettings
     device: torch.device
@@ -110,7 +114,8 @@ class Study:
             for name, row in centres.items():
                 if not length / 2 - 1 <= row <= scan.shape[1] - length / 2 + 1:
                     raise InputError(
-                        f"a region at {name} would leave the scan, which spans {start * 1e3:.3g} to {(start + step * scan.shape[1]) * 1e3:.3g} mm"
+                        f"a region at {name} would leave the scan, "
+                        f"which spans {start * 1e3:.3g} to {(start + step * scan.shape[1]) * 1e3:.3g} mm"
                     )
         else:
             raise InputError("depths need the scan's fs (--fs)")
@@ -153,7 +158,8 @@ class Study:
                 for region in regions:
                     if region.inside.size > MAX_REGION_SAMPLES:
                         raise InputError(
-                            f"{name} spans {region.inside.size:,} samples, and a region may have {MAX_REGION_SAMPLES:,}; give a --size"
+                            f"{name} spans {region.inside.size:,} samples, "
+                            f"and a region may have {MAX_REGION_SAMPLES:,}; give a --size"
                         )
                     samples = np.where(region.inside, envelope[region.box], np.nan), clipped[region.box][region.inside]
                     placed.append(
@@ -237,7 +243,9 @@ def best_shares(fits: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame
 
 
 def shape_analysis(fits: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each medium and diagnosis with enough regions: a GEV fit to the generalized gamma's a, and a normal fit to its c."""
+    """For each medium and diagnosis with enough regions: a GEV fit to the generalized gamma's a, and a normal fit to
+    its c.
+    """
     from statsmodels.stats.diagnostic import lilliefors
 
     records = []

@@ -29,7 +29,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"device: {device} ({about}); back end: {kernels.NAME}")
         if kernels.NAME == "torch":
             print(
-                f"  CuPy is missing, so slower torch code stands in; install the cuda{(torch.version.cuda or '13').split('.')[0]} extra"
+                "  CuPy is missing, so slower torch code stands in; "
+                f"install the cuda{(torch.version.cuda or '13').split('.')[0]} extra"
             )
         for name, error in disagreement(kernels, device).items():
             healthy &= error <= TOLERANCE

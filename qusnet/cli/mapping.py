@@ -83,12 +83,14 @@ def result_names(paths: list[Path]) -> list[str]:
 
     names = [stem_of(path).strip(".") or "scan" for path in paths]
     for rename in (
-        lambda index: paths[index].resolve().name.replace(".", "_"),
-        lambda index: f"{paths[index].resolve().parent.name}_{names[index]}",
-        lambda index: f"{index}_{names[index]}",
+        lambda path, name: path.resolve().name.replace(".", "_"),
+        lambda path, name: f"{path.resolve().parent.name}_{name}",
+        lambda path, name: f"{paths.index(path)}_{name}",
     ):
         seen = Counter(name.casefold() for name in names)
-        names = [rename(index) if seen[name.casefold()] > 1 else name for index, name in enumerate(names)]
+        names = [
+            rename(path, name) if seen[name.casefold()] > 1 else name for path, name in zip(paths, names, strict=True)
+        ]
     return names
 
 

@@ -78,9 +78,10 @@ def _phantom(options: argparse.Namespace, folder: Path) -> None:
         name: share * probe.focus
         for name, share in {"top": 0.4, "height": 1.2, "width": 1.2, "slab": 0.04, "diameter": 0.48}.items()
     }
+    settings: dict[str, Any] = sizes | _given(options, Phantom) | {"probe": probe}
     write_phantom(
         folder,
-        Phantom(**sizes | _given(options, Phantom) | {"probe": probe}),
+        Phantom(**settings),
         options.frames,
         options.seed,
         pick_device(options.device),

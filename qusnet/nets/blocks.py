@@ -55,13 +55,13 @@ class Refocus(nn.Module):
     out again, whereas developed speckle looks the same through any filter.
     """
 
-    def __init__(self, filters: int, size: tuple[int, int], samples_per_cell: float) -> None:
+    def __init__(self, filters: int, size: tuple[int, int], samples_per_cell: float, sharpening: float = 1.0) -> None:
         super().__init__()
         down, across = (torch.fft.fftfreq(32) * samples_per_cell for _ in range(2))
         radius = down[:, None] ** 2 + across**2  # squared cycles per cell
         chirp = torch.linspace(-1, 1, filters)[:, None, None] * 2.5 * math.pi
         sharpen = (torch.arange(filters) % 2 * 1.2 + 0.6)[:, None, None]
-        response = torch.polar((sharpen * radius.clamp(max=0.7) - radius**3).exp(), chirp * across**2)
+        response = torch.polar((sharpening * sharpen * radius.clamp(max=0.7) - radius**3).exp(), chirp * across**2)
         kernels = torch.fft.ifft2(response).roll((size[0] // 2, size[1] // 2), (1, 2))[:, : size[0], : size[1]]
         weight = torch.view_as_real(kernels).movedim(3, 0).contiguous()
         self.weight = nn.Parameter(weight + 0.01 * torch.randn_like(weight))

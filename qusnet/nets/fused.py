@@ -1,4 +1,6 @@
-"""The scatterer-density classifiers of Tehrani et al.: a CNN, an MLP on patch statistics, their fusion, and classical heads."""
+"""The scatterer-density classifiers of Tehrani et al.: a CNN, an MLP on patch statistics, their fusion, and classical
+heads.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise

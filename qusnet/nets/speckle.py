@@ -15,10 +15,32 @@ from qusnet.scan.signal import intensity_of
 _CELL = 2.0
 _BLOCK = 4
 _PLAIN_FEATURES = 17
+_FLOORS = (0.04, 0.003)
 
 
 def _pool(values: Tensor, size: int = _BLOCK) -> Tensor:
-    return functional.avg_pool2d(values, size)
+    """`avg_pool2d`, which is several times slower on a CPU."""
+    rows = values.unflatten(2, (-1, size)).sum(3)
+    return sum(rows[..., offset::size] for offset in range(size)) / size**2  # type: ignore[return-value]
+
+
+def _whitened(signal: Tensor, level: Tensor) -> Tensor:
+    """(batch, floors, depth, lines) signals with their own mean spectrum divided out, down to each of `_FLOORS`.
+
+    That narrows the point-spread function, so sparse scatterers stand out and a region holds more independent samples.
+    """
+    down, across = (torch.fft.fftfreq(size, 1 / size, device=signal.device) for size in signal.shape[1:])
+    taper = torch.exp(-(down[:, None] ** 2 + across**2).clamp(max=2000) / 72)  # keeps lags of a few cells
+    power = torch.fft.fft2(torch.fft.ifft2(intensity_of(torch.fft.fft2(signal * level.rsqrt()))) * taper).real.clamp(
+        min=0
+    )
+    power = (power / power.amax((1, 2), keepdim=True).clamp(min=1e-30))[:, None]
+    response = (power + power.new_tensor(_FLOORS)[:, None, None]).rsqrt()
+    response = (
+        response
+        * (power.mean((2, 3), keepdim=True) / (power * response**2).mean((2, 3), keepdim=True).clamp(min=1e-30)).sqrt()
+    )
+    return torch.fft.ifft2(torch.fft.fft2(signal)[:, None] * response)
 
 
 def _around(values: Tensor, weight: Tensor, size: int) -> Tensor:
@@ -37,10 +59,10 @@ def _block_moments(intensity: Tensor, valid: Tensor, share: Tensor) -> tuple[Ten
 
 
 class SpeckleNet(Mapper):
-    """Predicts log10 alpha with a 90% interval, and the Nakagami m, for each block of 4 x 4 samples.
+    """Predicts log10 alpha with a 90% interval, and the Nakagami m, from the moments of blocks of 4 x 4 samples.
 
-    Its inputs are ratios within a neighbourhood, so gain never reaches it. Where the signal has a phase, learned
-    refocusing filters add their own block moments.
+    Its inputs are ratios within a neighbourhood, so gain never reaches it. Where the signal has a phase, whitened and
+    refocused views of it add their own block moments.
     """
 
     grid = Grid((_CELL, _CELL))
@@ -49,17 +71,17 @@ class SpeckleNet(Mapper):
 
     def __init__(self, widths: Sequence[int] = (32, 48, 64, 96), filters: int = 4) -> None:
         super().__init__()
-        self.multiple, self.filters = _BLOCK << len(widths) - 1, filters
-        self.refocus = Refocus(filters, (5, 9), _CELL)
+        self.multiple, self.views = _BLOCK << len(widths) - 1, len(_FLOORS) + filters
+        self.refocus = Refocus(filters, (3, 9), _CELL, sharpening=0)
         self.stem = nn.Sequential(
-            conv_block(_PLAIN_FEATURES + 3 * filters + 3, widths[0], size=1), Residual(widths[0], widths[0])
+            conv_block(_PLAIN_FEATURES + 3 * self.views + 3, widths[0], size=1), Residual(widths[0], widths[0])
         )
         self.down = nn.ModuleList(
             nn.Sequential(conv_block(above, below, 2), Residual(below, below)) for above, below in pairwise(widths)
         )
         self.narrow = nn.ModuleList(nn.Conv2d(below, above, 1) for above, below in pairwise(widths))
         self.up = nn.ModuleList(Residual(width, width) for width in widths[:-1])
-        self.output = nn.Conv2d(widths[0], len(self.outputs), 1)
+        self.output = nn.Sequential(nn.Conv2d(widths[0], 4 * len(self.outputs), 1), nn.PixelShuffle(2))
 
     def _features(self, inputs: Batch) -> Tensor:
         signal = inputs["signal"]
@@ -84,14 +106,19 @@ class SpeckleNet(Mapper):
         plain += [functional.pixel_unshuffle(values, 2) for values in halves]
 
         phased = inputs.get("has_phase", torch.full((len(signal),), signal.is_complex(), device=signal.device))
-        refocused = level.new_zeros(len(signal), 3 * self.filters, *level.shape[2:])
+        refocused = level.new_zeros(len(signal), 3 * self.views, *level.shape[2:])
         if signal.is_complex() and phased.any():
             rows = phased.nonzero()[:, 0]
+            sharp = _whitened(
+                signal[rows], functional.interpolate(rough[rows], scale_factor=_BLOCK, mode="bilinear")[:, 0].exp()
+            )
             with torch.autocast(signal.device.type, enabled=False):
-                filtered = self.refocus(signal[rows]) / unit[rows] + 1e-4
-            own, own_log, own_weighted = _block_moments(filtered, valid[rows], share[rows])
-            own_features = torch.cat([own - level[rows], own_log - own, own_weighted - own_log], 1)
-            refocused = refocused.index_copy(0, rows, own_features)
+                views = (intensity_of(sharp), self.refocus(sharp[:, 0]))
+            moments = [_block_moments(view / unit[rows] + 1e-4, valid[rows], share[rows]) for view in views]
+            own, own_log, own_weighted = (torch.cat(pair, 1) for pair in zip(*moments, strict=True))
+            refocused = refocused.index_copy(
+                0, rows, torch.cat([own - level[rows], own_log - own, own_weighted - own_log], 1)
+            )
         else:
             refocused = (
                 refocused + 0 * self.refocus.weight.sum()

@@ -18,7 +18,10 @@ _EMBEDDED = 400
 
 @dataclass(frozen=True)
 class Classified:
-    """One split's patches. `logits` holds each output by name, the model's answer first; `groups` are resampled whole."""
+    """One split's patches.
+
+    `logits` holds each output by name, the model's answer first; `groups` are resampled whole.
+    """
 
     labels: NDArray
     logits: dict[str, NDArray]
@@ -43,7 +46,7 @@ class Classified:
 def _features(page: Page, split: str, patches: Classified) -> None:
     figure, axes = panels(len(FEATURES) + 1, 5, (2.9, 2.7))
     for axis, name, values in zip(axes, FEATURES, patches.features.T, strict=False):
-        edges = np.linspace(*np.percentile(values, [0.5, 99]), 31)
+        edges = np.linspace(np.percentile(values, 0.5), np.percentile(values, 99), 31)
         for label, kind in enumerate(_CLASSES):
             axis.hist(values[patches.labels == label], edges, alpha=0.55, label=kind)
         axis.set(title=f"{name} (AUC {max(auc := metrics.auc(patches.labels, values), 1 - auc):.3f})", yticks=[])
@@ -84,7 +87,10 @@ def _examples(page: Page, patches: Classified) -> None:
 
 
 def report_classifier(page: Page, splits: dict[str, Classified]) -> dict[str, float]:
-    """Add tables and figures. Returns ``<split>/<score>`` for the answer and ``<split>/<output>/<score>`` for the others."""
+    """Add tables and figures.
+
+    Returns ``<split>/<score>`` for the answer and ``<split>/<output>/<score>`` for the others.
+    """
     flat: dict[str, float] = {}
     records: list[dict[str, Any]] = []
     for split, patches in splits.items():

@@ -155,9 +155,11 @@ class MapJob:
             (folder / f"{name}.png").write_bytes(page.add_figure(label_of(name), figure, caption).png)
         if clipped.any():
             page.notes.append(
-                f"Red hatching marks the {clipped.mean():.1%} of windows that hold clipped samples; their values are biased."
+                f"Red hatching marks the {clipped.mean():.1%} of windows that hold clipped samples; "
+                "their values are biased."
             )
         if not canvas.physical:
             page.notes.append(
-                "The scan's geometry is unknown, so axes count samples. Give --fs and --pitch (and --radius) for millimetres."
+                "The scan's geometry is unknown, so axes count samples. "
+                "Give --fs and --pitch (and --radius) for millimetres."
             )

@@ -28,7 +28,10 @@ class MappedFrame:
 
 
 def relative_error(estimate: NDArray, truth: NDArray) -> float:
-    """RRMSE of each region of constant truth, averaged by area. Regions whose truth is within 0.1 of zero are left out."""
+    """RRMSE of each region of constant truth, averaged by area.
+
+    Regions whose truth is within 0.1 of zero are left out.
+    """
     known = np.isfinite(estimate) & (np.abs(truth) >= 0.1)
     levels, region, area = np.unique(truth[known], return_inverse=True, return_counts=True)
     if not 0 < len(levels) <= _MAX_REGIONS:
@@ -121,7 +124,10 @@ def _histograms(page: Page, frame: MappedFrame) -> None:
 
 
 def report_mapper(page: Page, splits: dict[str, MapScores]) -> dict[str, float]:
-    """Add tables and figures. Returns ``<split>/<score>`` for the network and ``<split>/<method>/<score>`` for windows."""
+    """Add tables and figures.
+
+    Returns ``<split>/<score>`` for the network and ``<split>/<method>/<score>`` for windows.
+    """
     flat: dict[str, float] = {}
     records: list[dict[str, Any]] = []
     for split, gathered in splits.items():
@@ -135,7 +141,10 @@ def report_mapper(page: Page, splits: dict[str, MapScores]) -> dict[str, float]:
             {"set": split, "score": key, **{method: own.get(key) for method, own in table.items()}}
             for key in table[NETWORK]
         ]
-    caption = f"Windows span 32 x 16 samples and use XU and the maximum-likelihood m; the clipped ones know the true range of alpha. Borders are {BORDER} pixels wide on each side."
+    caption = (
+        "Windows span 32 x 16 samples and use XU and the maximum-likelihood m; "
+        f"the clipped ones know the true range of alpha. Borders are {BORDER} pixels wide on each side."
+    )
     page.add_table("Scores", records, caption)
     examples = next(iter(splits.values())).examples
     for name in (name for name in _SHORT if name in examples[0].estimates[NETWORK]):

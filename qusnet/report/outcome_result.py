@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,22 +20,22 @@ from qusnet.texture import fractal_dimension, lacunarity_map
 LEFT_OUT = "leave one patient out"
 
 
-def all_scores(labels: NDArray, logits: NDArray) -> dict[str, float]:
+def all_scores(labels: NDArray, logits: NDArray, rows: NDArray | slice = slice(None)) -> dict[str, float]:
+    labels, logits = labels[rows], logits[rows]
     scores = {"auc": metrics.auc(labels, logits), **metrics.decision_scores(labels, logits > 0)}
     return scores | {"papers_dice": 2 * scores["accuracy"] / (1 + scores["accuracy"])}
 
 
 def score_table(page: Page, title: str, prefix: str, slices: Slices, logits: NDArray, draws: int) -> dict[str, float]:
     """Add the scores per tumour and per slice. Returns ``<prefix>/<score>`` and ``<prefix>/slice/<score>``."""
-    flat, records = {}, []
+    flat: dict[str, float] = {}
+    records = []
     for level, key, (labels, scores, patients) in (
         ("tumour", prefix, slices.by_tumour(logits)),
         ("slice", f"{prefix}/slice", (slices.labels, logits, slices.patients)),
     ):
         values = all_scores(labels, scores)
-        intervals = metrics.bootstrap(
-            lambda rows, labels=labels, scores=scores: all_scores(labels[rows], scores[rows]), patients, draws
-        )  # type: ignore[misc]
+        intervals = metrics.bootstrap(partial(all_scores, labels, scores), patients, draws)
         for name, (low, high) in intervals.items():
             flat |= {f"{key}/{name}": values[name], f"{key}/{name}_low": low, f"{key}/{name}_high": high}
         records.append(
@@ -45,7 +46,10 @@ def score_table(page: Page, title: str, prefix: str, slices: Slices, logits: NDA
             }
         )
     columns = records[0] | records[1]
-    caption = 'With 95% intervals, bootstrapped by patient. The papers\' "ROC area" is balanced_accuracy, and their "Dice" is papers_dice.'
+    caption = (
+        "With 95% intervals, bootstrapped by patient. What the fractal paper calls ROC area is balanced_accuracy, "
+        "and its Dice is papers_dice."
+    )
     page.add_table(
         title,
         [{"score": name, **{column: cells[name] for column, cells in columns.items()}} for name in values],
@@ -163,7 +167,10 @@ class Validation:
                     *(self._repeats(each, scheme, "sensitivity") for each in pair)
                 )
             records.append(record)
-        caption = "Wilcoxon signed-rank tests. Pairing by repeat is the paper's; repeats share their patients, so it overstates the evidence."
+        caption = (
+            "Wilcoxon signed-rank tests. Pairing by repeat is the paper's; repeats share their patients, "
+            "so it overstates the evidence."
+        )
         page.add_table("Texture against plain parameters", records, caption)
 
         figure, axes = panels(2 * len(schemes), len(schemes), (4.4, 2.7), sharey=True)
@@ -202,7 +209,10 @@ def _wilcoxon(first: NDArray, second: NDArray) -> float:
 
 
 def draw_cases(page: Page, cases: dict[str, Slice]) -> None:
-    """For one slice of each class: B-mode, Nakagami m, and its fractal dimension and lacunarity. Then every law's images."""
+    """For one slice of each class: B-mode, Nakagami m, and its fractal dimension and lacunarity.
+
+    Then every law's images.
+    """
     figure, axes = panels(4 * len(cases), size=(3.3, 3.0))
     for row, (label, case) in enumerate(cases.items()):
         window, m = case.settings.fractal_windows[0], case.images(["nakagami_m"])["nakagami_m"].cpu().numpy()
@@ -213,7 +223,7 @@ def draw_cases(page: Page, cases: dict[str, Slice]) -> None:
             "fractal dimension": dimension,
             "lacunarity": lacunarity_map(dimension, window),
         }
-        styles = (
+        styles: tuple[dict[str, Any], ...] = (
             {"cmap": "gray", "vmin": -45, "vmax": 0},
             {"vmin": 0.2, "vmax": 1.4},
             {"cmap": "magma", "vmin": 2, "vmax": 2.7},

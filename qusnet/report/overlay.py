@@ -96,7 +96,7 @@ class Canvas:
         pixels = (np.where(self.inside[..., None], rgb, 1) * 255).astype(np.uint8)
         axis.imshow(
             np.broadcast_to(pixels, (*pixels.shape[:2], 3)), extent=self.extent, aspect="auto", interpolation="none"
-        )  # type: ignore[arg-type]
+        )
         axis.set(
             xlabel="lateral position (mm)" if self.physical else "line",
             ylabel="depth (mm)" if self.physical else "sample",

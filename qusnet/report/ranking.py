@@ -29,7 +29,7 @@ def _varied(runs: Sequence[Run]) -> list[str]:
 
 
 def rank(runs: Sequence[Run], metric: str | None) -> tuple[str, list[dict[str, Any]]]:
-    """The metric, by default the runs' own objective, and a record per run from best to worst; failed runs come last."""
+    """The metric, by default the runs' own objective, and a record per run, best first and failures last."""
     own = next((run.settings for run in runs if run.metrics), {})
     lower = any(word in metric for word in _LOWER_IS_BETTER) if metric else own.get("direction") == "minimize"
     known = {name for run in runs for name in run.metrics}

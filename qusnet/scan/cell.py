@@ -56,8 +56,8 @@ def _tile_curves(envelope: Tensor, height: int, width: int) -> tuple[np.ndarray,
     """Correlations along both axes, and the depth band, of the tiles that are whole and not constant."""
     tiles = envelope.unfold(1, height, height).unfold(2, width, width)
     means = tiles.mean((3, 4))
-    places = (means > 0).nonzero()
-    places = places[:: len(places) // _MAX_TILES + 1].unbind(1)
+    whole = (means > 0).nonzero()
+    places = whole[:: len(whole) // _MAX_TILES + 1].unbind(1)
     scaled = tiles[places] / means[places][:, None, None]
     upper, lower = (
         half.mean((1, 2), keepdim=True) + 1e-6 for half in (scaled[:, : -(-height // 2)], scaled[:, height // 2 :])

@@ -21,7 +21,10 @@ _BLANK = ("", "na", "n/a", "nan", "null", "#n/a", "-")
 
 @dataclass(frozen=True)
 class Entry:
-    """One row. `where` names it in messages; `label` is empty if there is none; `frame` counts from 0 and starts a run of `frames`."""
+    """One row.
+
+    `where` names it in messages; `label` is empty if there is none; `frame` counts from 0 and starts a run of `frames`.
+    """
 
     where: str
     scan: Path

@@ -103,5 +103,6 @@ def guess_depth_axis(sample: NDArray, shape: tuple[int, ...], customary: int | N
     ):
         return longest
     raise InputError(
-        f"cannot tell which axis of the {' x '.join(map(str, shape))} array is depth, {default} or {longest}; give depth_axis (--depth-axis)"
+        f"cannot tell which axis of the {' x '.join(map(str, shape))} array is depth, {default} or {longest}; "
+        "give depth_axis (--depth-axis)"
     )

@@ -88,7 +88,8 @@ def _read(path: Path, options: dict[str, Any]) -> Reading:
     suffix = suffix_of(path)
     if suffix in _PICTURES:
         raise InputError(
-            "it is a picture, whose statistics are the scanner's processing and not the tissue's; export RF, IQ or a linear envelope"
+            "it is a picture, whose statistics are the scanner's processing and not the tissue's; export RF, "
+            "IQ or a linear envelope"
         )
     if suffix in (".tar", ".lzo"):
         raise InputError("unpack it first (tar -xf, then lzop -d) and open the .raw file")

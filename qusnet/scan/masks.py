@@ -114,7 +114,8 @@ def load_mask(path: str | Path, shape: tuple[int, ...], variable: str | None = N
         if not fitting:
             sizes = " x ".join(map(str, shape))
             raise InputError(
-                f"the mask {listed(arrays).strip()} does not fit the scan ({sizes}); draw it on the samples, before scan conversion"
+                f"the mask {listed(arrays).strip()} does not fit the scan ({sizes}); draw it on the samples, "
+                "before scan conversion"
             )
         if len(fitting) > 1:  # the scan itself may be in the same file
             fitting = {

@@ -27,8 +27,11 @@ def disc(slices: int, lines: int) -> NDArray:
 
 
 def cylinders(slab: NDArray, section: NDArray, most: int, random: np.random.Generator) -> list[Region]:
-    """Up to `most` randomly placed, disjoint cylinders that lie wholly within the medium and span all of the `slab`'s depth."""
-    free, regions = slab.all(1), []
+    """Up to `most` randomly placed, disjoint cylinders that lie wholly within the medium and span all of the `slab`'s
+    depth.
+    """
+    free = np.asarray(slab.all(1))
+    regions: list[Region] = []
     height, width = section.shape
     while len(regions) < most and height <= free.shape[0] and width <= free.shape[1]:
         fits = ndimage.binary_erosion(free, section, origin=(-(height // 2), -(width // 2)))

@@ -83,7 +83,7 @@ class Scan:
         self.notes: list[str] = []
         """What a reader assumed."""
         self.source = _frames_of(data)
-        self.shape: tuple[int, int, int] = tuple(self.source.shape)  # type: ignore[assignment]
+        self.shape: tuple[int, int, int] = tuple(self.source.shape)
         self.signal = self._kind(signal)
 
         fact = self.facts.get
@@ -99,7 +99,8 @@ class Scan:
         )
 
     def __repr__(self) -> str:
-        return f"Scan({self.signal}, {' x '.join(map(str, self.shape))}{''.join(f', {name}={value:.4g}' for name, value in self.facts.items())})"
+        facts = "".join(f", {name}={value:.4g}" for name, value in self.facts.items())
+        return f"Scan({self.signal}, {' x '.join(map(str, self.shape))}{facts})"
 
     def _kind(self, signal: str | None) -> str:
         middle = self.shape[0] // 2
@@ -220,13 +221,16 @@ class Scan:
         dtype = self.source.dtype
         whole = np.iinfo(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "iu" else None
         low, high = signals.converter_limits(
-            self.survey[self.surveyed_envelope.isfinite()], len(self.survey), whole and (whole.min, whole.max)
+            self.survey[self.surveyed_envelope.isfinite()], len(self.survey), (whole.min, whole.max) if whole else None
         )
         return -np.inf if self.signal == "envelope" else low, high
 
     @cached_property
     def spectrum(self) -> tuple[float, float] | None:
-        """Centroid and -6 dB bandwidth in cycles per sample, or None for an envelope. IQ's centroid is off its carrier."""
+        """Centroid and -6 dB bandwidth in cycles per sample, or None for an envelope.
+
+        IQ's centroid is off its carrier.
+        """
         if self.signal == "envelope":
             return None
         return signals.spectrum(
@@ -248,7 +252,8 @@ def _frames_of(data: Array) -> Any:
     array = data.detach() if isinstance(data, Tensor) else data if isinstance(data, Stored) else np.asarray(data)
     if array.ndim not in (2, 3) or min(array.shape) == 0 or array.shape[-2] < 8:
         raise InputError(
-            f"a scan is (frames, depth, lines) or (depth, lines), at least 8 samples deep; got shape {tuple(array.shape)}"
+            "a scan is (frames, depth, lines) or (depth, lines), at least 8 samples deep; "
+            f"got shape {tuple(array.shape)}"
         )
     if array.shape[-2] * array.shape[-1] > MAX_FRAME_SAMPLES:
         raise InputError(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import TypeAlias
 
+import numpy as np
+
 from qusnet.errors import InputError
 from qusnet.scan.cell import Cell
 from qusnet.scan.geometry import Geometry
@@ -13,7 +15,8 @@ from qusnet.units import METRES
 Size: TypeAlias = int | float | str | Sequence[int | float | str]
 """One size for depth and lines, two for (depth, lines), or three for (slices, depth, lines).
 
-Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2mm``, ``10cells``, ``3pulses``, ``128x16``.
+Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2mm``, ``10cells``, ``3pulses``,
+``128x16``.
 """
 
 PULSE_CELLS = 3.65
@@ -24,13 +27,7 @@ _MISSING = ("slice_pitch (--slice-pitch)", "fs (--fs)", "pitch (--pitch)")
 
 
 def _terms(size: Size) -> list[tuple[float, str]]:
-    parts = (
-        re.split(r"[x*,\u00d7]", size.lower())
-        if isinstance(size, str)
-        else [size]
-        if isinstance(size, Real)
-        else list(size)
-    )  # type: ignore[arg-type]
+    parts = re.split(r"[x*,\u00d7]", size.lower()) if isinstance(size, str) else np.ravel(np.array(size, object))
     terms, unit = [], "sample"
     for part in reversed(parts):  # a unit also serves the bare numbers before it
         match = _TERM.fullmatch(part.lower()) if isinstance(part, str) else None
@@ -52,7 +49,10 @@ def _terms(size: Size) -> list[tuple[float, str]]:
 def in_samples(
     size: Size, geometry: Geometry, cell: Callable[[], Cell], row: float, times: int = 1
 ) -> tuple[int, int, int]:
-    """`times` a size, as (slices, depth, lines) samples at the depth `row`. The cell is only measured if it is needed."""
+    """`times` a size, as (slices, depth, lines) samples at the depth `row`.
+
+    The cell is only measured if it is needed.
+    """
     terms = _terms(size)
     if len(terms) == 3 and not geometry.slice_pitch and terms[0][1] != "sample":
         raise InputError(f"a size across slices needs the scan's {_MISSING[0]}")
@@ -64,7 +64,8 @@ def in_samples(
         if unit in METRES:
             if not (step := spacing[axis]):
                 raise InputError(
-                    f"a size in {unit} needs the scan's {_MISSING[axis if geometry.depth_step else 1]}; or give it in cells or samples"
+                    f"a size in {unit} needs the scan's {_MISSING[axis if geometry.depth_step else 1]}; "
+                    "or give it in cells or samples"
                 )
             return value * METRES[unit] / step
         if unit == "pulse":  # equal lengths along every axis, where their scale is known

@@ -146,7 +146,7 @@ class Beam:
 
     @cached_property
     def elevation(self) -> tuple[Tensor, float]:
-        """Two-way amplitude at even distances from the image plane, with a peak of 1, and the distance that they span."""
+        """Two-way amplitude at even distances from the image plane, with a peak of 1, and how far they reach."""
         probe = self.probe
         if not probe.height:
             return torch.ones(_ELEVATIONS), 0.0

@@ -25,9 +25,7 @@ def _counted(count: int, what: str) -> Iterable[int]:
 
 
 def _save(path: Path, **arrays: Any) -> str:
-    (np.savez_compressed if "mask" in path.name else np.savez)(
-        path, **{name: np.asarray(values) for name, values in arrays.items()}
-    )
+    (np.savez_compressed if "mask" in path.name else np.savez)(path, **arrays)
     return path.name
 
 

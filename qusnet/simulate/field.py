@@ -56,7 +56,9 @@ class Field:
 
     @cached_property
     def focal_cell(self) -> float:
-        """Size of the -6 dB resolution cell at the focus: an ellipsoid cut by the slab, or an area if there is no elevation."""
+        """Size of the -6 dB resolution cell at the focus: an ellipsoid cut by the slab, or an area if there is no
+        elevation.
+        """
         depth, across, elevation = beam_at(self.probe, self.probe.focus).widths
         return (
             math.pi / 4 * depth * across * (min(2 / 3 * elevation, self.slab or math.inf) if self.probe.height else 1)
@@ -132,7 +134,7 @@ class Field:
         return (torch.arange(rows, device=self.device) + 0.5) * (self.height / rows)
 
     def alpha_per_density(self, top: Tensor, rows: int) -> Tensor:
-        """(batch, rows, 1) effective number of scatterers, 2 rho (int |h|^2)^2 / (3 int |h|^4), for one per focal cell."""
+        """(batch, rows, 1) alpha = 2 rho (int |h|^2)^2 / (3 int |h|^4), for one scatterer per focal cell."""
         position = self._beam_position(top, self._depths(rows))
         sizes = self._slices[2]
         below = position.long()
@@ -147,7 +149,7 @@ class Field:
             density: (batch, rows, columns) scatterers per focal cell, on any even grid over the frame.
             brightness: Root-mean-square echo amplitude on the same grid, 1 by default. It does not depend on density.
         """
-        batch, rows, columns = density.shape
+        _, rows, columns = density.shape
         strength = density.clamp(min=1e-12).rsqrt() * (1 if brightness is None else brightness)
         (down, row), (across, column) = (
             self._edges(*sizes) for sizes in zip((rows, columns), self.shape, self._domain, strict=True)
@@ -187,7 +189,9 @@ class Field:
         return self._filter(self._drop(owner, z, x, y, to_normal(amplitude).mul_(weight), top), top) / math.sqrt(size)
 
     def _edges(self, tiles: int, size: int, domain: int) -> tuple[Tensor, Tensor]:
-        """Tile edges along one axis as fractions of the domain, and each tile's source; the margin repeats both borders."""
+        """Tile edges along one axis as fractions of the domain, and each tile's source; the margin repeats both
+        borders.
+        """
         inner = torch.linspace(0, size / domain, tiles + 1, device=self.device)
         edges = torch.cat([inner, (inner[-1:] + 1) / 2, torch.ones(1, device=self.device)])
         return edges, torch.tensor([*range(tiles), tiles - 1, 0]).to(self.device)

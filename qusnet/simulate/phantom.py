@@ -19,7 +19,8 @@ _MAX_SAMPLES = 1 << 23
 
 @dataclass(frozen=True)
 class Phantom:
-    """A block of scatterers, with a round inclusion at its centre if `inclusion` gives one a density. Lengths in metres.
+    """A block of scatterers, with a round inclusion at its centre if `inclusion` gives one a density. Lengths in
+    metres.
 
     Attributes:
         density: Scatterers per focal resolution cell.
@@ -48,7 +49,8 @@ class Phantom:
         shape = (round(self.height / self.probe.depth_step), round(self.width / self.probe.pitch))
         if min(shape) < 8 or shape[0] * shape[1] > _MAX_SAMPLES or self.top < 0.1 * self.probe.focus:
             raise InputError(
-                f"a phantom needs 8 samples each way, at most {_MAX_SAMPLES:,} in all, and a top below a tenth of the focal "
+                f"a phantom needs 8 samples each way, at most {_MAX_SAMPLES:,} in all, "
+                "and a top below a tenth of the focal "
                 f"depth; this one has {shape[0]} x {shape[1]} and starts at {self.top * 1e3:g} mm"
             )
         if not (self.density > 0 and (self.inclusion is None or self.inclusion > 0) and self.k >= 0):

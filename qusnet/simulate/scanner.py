@@ -25,11 +25,12 @@ def add_coherent(echoes: Tensor, streams: Streams, k: Tensor, brightness: Tensor
 
 
 def record(echoes: Tensor, streams: Streams, snr: Tensor | float | None, clip: Tensor | float | None = None) -> Tensor:
-    """RF from echoes of unit mean intensity: white noise `snr` dB below them, then clipping at `clip` times their rms."""
+    """RF from echoes of unit mean intensity: white noise `snr` dB down, then clipping at `clip` times their rms."""
     rf = echoes.real
     if snr is not None:
         rf = rf + streams.normal(tuple(rf.shape[1:])) * (math.sqrt(0.5) * 10 ** (-snr / 20))
-    return rf if clip is None else rf.clamp(-clip * math.sqrt(0.5), clip * math.sqrt(0.5))
+    limit = torch.as_tensor(math.inf if clip is None else clip, device=rf.device) * math.sqrt(0.5)
+    return rf.clamp(-limit, limit)
 
 
 def ramps(streams: Streams, shape: tuple[int, ...], decibels: float) -> Tensor:

@@ -17,7 +17,9 @@ _COARSE = 4  # smooth noise is made on a grid this much coarser
 
 
 def smooth_noise(streams: Streams, shape: Shape, width: Tensor) -> Tensor:
-    """(batch, layers, depth, lines) white noise smoothed by Gaussians of (batch, layers) deviations, on the coarse grid."""
+    """(batch, layers, depth, lines) white noise smoothed by Gaussians of (batch, layers) deviations, on the coarse
+    grid.
+    """
     coarse = [max(-(-size // _COARSE), 2) for size in shape]
     noise = streams.normal((width.shape[1], *coarse))
     kernels = []
@@ -38,7 +40,7 @@ def _fine(values: Tensor, shape: Shape) -> Tensor:
 
 
 def _paint(streams: Streams, masks: Tensor) -> Tensor:
-    """Give the background and each of the (batch, layers, depth, lines) masks its own level; later masks cover earlier."""
+    """Give the background and each of the (batch, layers, depth, lines) masks a level; later masks lie on top."""
     levels = streams.uniform(shape=(masks.shape[1] + 1, 1, 1))
     layout = levels[:, 0].expand(-1, *masks.shape[2:])
     for layer in range(masks.shape[1]):

@@ -17,7 +17,7 @@ _TEXTURE = 1.5  # the gamma variable changes over this many resolution cells
 
 
 def smooth_normal(noise: Tensor, widths: tuple[float, ...]) -> Tensor:
-    """White noise smoothed along its last axes, with its variance kept; `widths` are the kernels' half-maximum widths."""
+    """White noise smoothed along its last axes, with its variance kept; `widths` are at half maximum."""
     for axis, width in zip(range(-len(widths), 0), widths, strict=True):
         deviation = width / 2.355
         power = smooth(torch.ones(noise.shape[axis], device=noise.device), deviation / math.sqrt(2))
@@ -98,7 +98,8 @@ class Tumours:
     """Stacks of elliptical tumours in linear envelopes, sampled as `TUMOUR_FACTS` says.
 
     Attributes:
-        difference: How far log10 alpha drops in the small patches that only non-responders have; 0 makes labels meaningless.
+        difference: How far log10 alpha drops in the small patches that only non-responders have; 0 makes labels
+            meaningless.
         variation: Scales the differences between patients, in alpha, heterogeneity, speckle size and brightness.
     """
 

@@ -86,7 +86,7 @@ class Search:
                 unit = torch.cartesian_prod(
                     *(torch.linspace(0, 1, count, dtype=torch.float64) for count in self.steps)
                 ).view(-1, len(self.steps))
-            points = torch.lerp(*torch.tensor(self.table_limits), unit).to(device)
+            points = self._within_table(unit.to(device))
             self._tables[device] = (points, self.log_density(_nodes(_COARSE, device)[:, None], points))
         return self._tables[device]
 
@@ -103,7 +103,11 @@ class Search:
         around = scores.gather(1, ((centre[:, None] + stencil(len(counts), best.device).long()) * strides).sum(2))
         unbound = torch.zeros_like(place, dtype=torch.bool)
         place = centre + newton_step(around, len(counts), unbound, unbound).clamp(-1, 1)
-        return torch.lerp(*place.new_tensor(self.table_limits), place / (counts - 1))
+        return self._within_table(place / (counts - 1))
+
+    def _within_table(self, fractions: Tensor) -> Tensor:
+        low, high = fractions.new_tensor(self.table_limits)
+        return torch.lerp(low, high, fractions)
 
     def __call__(self, patches: PatchSums) -> tuple[Tensor, Tensor]:
         """(groups, parameters) best points, NaN for constant groups; and where a parameter lies on a bound."""

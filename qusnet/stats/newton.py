@@ -15,7 +15,9 @@ _STEP_LENGTHS = (1.0, 0.3, 0.08, 0.01)
 
 @cache
 def stencil(size: int, device: torch.device) -> Tensor:
-    """(points, size) unit offsets for central differences: the centre, each axis and each pair, forwards then backwards."""
+    """(points, size) unit offsets for central differences: the centre, each axis and each pair, forwards then
+    backwards.
+    """
     axes = torch.eye(size, dtype=torch.float64)
     forwards = torch.stack([*axes, *(first + second for first, second in combinations(axes, 2))])
     return torch.cat([0 * axes[:1], forwards, -forwards]).to(device)

@@ -104,7 +104,8 @@ def _explore(
     def move(rows: Tensor, by_eps: bool) -> None:
         """A Metropolis step along the difference of two other particles.
 
-        The data fix either the rms or, at small alpha, eps. Steps alternate between coordinates that straighten each ridge.
+        The data fix either the rms or, at small alpha, eps. Steps alternate between coordinates that straighten each
+        ridge.
         """
         first, second = (torch.randperm(_PARTICLES, generator=random).to(device) for _ in range(2))
         length, chance = torch.rand(2, _PARTICLES, generator=random).to(device)
@@ -179,7 +180,8 @@ def hk_posterior(
         mask: True for the samples to use; it broadcasts against `regions`.
         log10_alpha: Limits of the uniform prior, within -1 and 2.
         k: Limits of the uniform prior on eps / sigma.
-        k_per_root_alpha: Put that prior on eps / (sigma sqrt(alpha)), which some papers call k. Results stay eps / sigma.
+        k_per_root_alpha: Put that prior on eps / (sigma sqrt(alpha)), which some papers call k. Results stay eps /
+            sigma.
 
     Returns:
         (regions,) values of `hk_log10_alpha` and `hk_k`, each also with `_low` and `_high`, and `effective_samples`.

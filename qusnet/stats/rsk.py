@@ -43,7 +43,7 @@ class _Known:
 
 @cache
 def _tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """(6, levels) values of each statistic, their distances along the even scale, and the (18, points) quadratic form."""
+    """(6, levels) values of each statistic, their places on the even scale, and the (18, points) quadratic form."""
     levels, scales, form = [], [], []
     for values in theory():
         level = np.quantile(values, np.linspace(0, 1, _LEVELS))

@@ -46,7 +46,8 @@ def legendre(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def circle(x: Tensor, eps: Tensor, nodes: int, crowding: int) -> tuple[Tensor, Tensor]:
-    """Squared distances, on a new last axis, from the point `eps` to a circle of radius x; and weights that average them.
+    """Squared distances, on a new last axis, from the point `eps` to a circle of radius x; and weights that average
+    them.
 
     The points crowd on the near side, as the given power of the angle.
     """
@@ -81,7 +82,7 @@ class Inverse:
     def __call__(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The arguments that give `values`, and where they had to be clamped to a limit."""
         if values.device not in self._tables:
-            arguments = torch.linspace(*np.log(self._limits), 1 << 14, dtype=torch.float64)
+            arguments = torch.linspace(np.log(self._limits[0]), np.log(self._limits[1]), 1 << 14, dtype=torch.float64)
             results, order = self._function(arguments.exp()).log().sort()
             self._tables[values.device] = (results.to(values.device), arguments[order].to(values.device))
         results, arguments = self._tables[values.device]

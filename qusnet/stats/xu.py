@@ -27,7 +27,7 @@ def _tables() -> dict[str, np.ndarray]:
     """Flat tables of log10 alpha, of k sqrt(X), and of the column's fraction of the range."""
     root = np.arange(-_BELOW, _ABOVE + 1) / _PER_UNIT
     x = _KNEE * (1 + root * abs(root)) / (1 - root * abs(root))
-    log_alpha = np.linspace(*np.log10(ALPHA_RANGE), 451)
+    log_alpha = np.linspace(np.log10(ALPHA_RANGE[0]), np.log10(ALPHA_RANGE[1]), 451)
     curves = [curve[:, ::-1] for curve in xu_curves(10**log_alpha)]
     # (rows, alphas), from the largest alpha down. k^2 is nearly linear in X where k is small.
     k2 = np.stack([np.interp(x, xs, ks**2) for ks, xs, _ in zip(*curves, strict=True)], 1)[:, ::-1]

@@ -20,7 +20,8 @@ def image_tensor(images: Array) -> Tensor:
     values = as_tensor(images)
     if values.is_complex() or values.ndim < 2 or values.numel() == 0 or not values.isfinite().all():
         raise InputError(
-            f"texture needs real, finite images of shape (..., depth, lines); got {values.dtype} of shape {tuple(values.shape)}"
+            "texture needs real, finite images of shape (..., depth, lines); "
+            f"got {values.dtype} of shape {tuple(values.shape)}"
         )
     return values
 
@@ -84,7 +85,9 @@ def lacunarity(dimension: Array, mask: Array | None = None) -> Array:
     inside = broadcast_mask(True if mask is None else mask, values.shape[-2:], values.device)
     if not inside.any():
         raise InputError("the mask is empty")
-    mean, variance = masked_moments(values, inside)
+    mean, variance = masked_moments(values / values.abs().max(), inside)
+    if not (mean.abs() > 0).all():
+        raise InputError("lacunarity is undefined for a map whose mean is zero")
     return like(dimension, variance / mean**2)
 
 

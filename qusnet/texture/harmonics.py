@@ -30,7 +30,10 @@ def check_bands(order: int, scales: int) -> None:
 
 
 def harmonic_bands(images: Tensor, order: int, scales: int, box: tuple[slice, slice]) -> Iterator[Tensor]:
-    """Band magnitudes within `box`, for each order and within it each scale. The transform sees whole, mirrored images."""
+    """Band magnitudes within `box`, for each order and within it each scale.
+
+    The transform sees whole, mirrored images.
+    """
     depth, lines = images.shape[-2:]
     centred = images - images.mean((-2, -1), keepdim=True)
     spectrum = torch.fft.fft2(mirror(centred, (depth + 1, lines + 1)))

@@ -55,7 +55,7 @@ def wavelet_packets(images: Array, levels: int = 3) -> dict[str, Array]:
 
 
 def fractal_path(signature: Callable[[str], float], levels: int = 3) -> list[str]:
-    """The four subbands of each level, descending each time into the one whose `signature` (mean dimension) is highest."""
+    """The four subbands of each level, descending into the one whose `signature` (mean dimension) is highest."""
     path, visited = "", []
     for _ in range(levels):
         visited += [path + letter for letter in SUBBANDS]

@@ -75,7 +75,8 @@ class KeepBest(Checkpoint):
                 else "no epoch had finished"
             )
             raise Diverged(
-                f"the loss diverged in epoch {trainer.current_epoch} of stage {task.stage}; {kept}. Try a lower model.optimizer.lr"
+                f"the loss diverged in epoch {trainer.current_epoch} of stage {task.stage}; {kept}. "
+                "Try a lower model.optimizer.lr"
             )
 
     def on_train_epoch_end(self, trainer: pl.Trainer, task: Any) -> None:

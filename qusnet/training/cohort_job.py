@@ -54,7 +54,8 @@ class CohortData:
         for entry in tested:
             if entry.patient.casefold() in seen:
                 raise InputError(
-                    f"{entry.where}: patient {entry.patient} is in the training cohort too; the test table needs other patients, under other names"
+                    f"{entry.where}: patient {entry.patient} is in the training cohort too; "
+                    "the test table needs other patients, under other names"
                 )
             if entry.label.casefold() not in map(str.casefold, classes):
                 raise InputError(

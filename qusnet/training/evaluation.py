@@ -24,7 +24,8 @@ _WINDOW = (32, 16)
 
 def _outputs(network: Classifier, batch: Batch) -> dict[str, Tensor]:
     """A classifier's logits by name, and its hidden features under ``hidden/<stage>``."""
-    inputs, outputs = with_targets(network, batch), {}
+    inputs = with_targets(network, batch)
+    outputs: dict[str, Tensor] = {}
     for stage in reversed(network.trained):
         columns = network(inputs, stage).reshape(len(batch["label"]), -1)
         names = [stage if len(network.stages) > 1 else "model", *network.extra_outputs]

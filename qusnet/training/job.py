@@ -33,6 +33,10 @@ def _quieten() -> None:
         warnings.filterwarnings("ignore", message)
 
 
+def _is_leader() -> bool:
+    return rank_zero_only.rank == 0  # type: ignore[attr-defined]
+
+
 def _check_unused(folder: Path) -> None:
     if any((folder / name).exists() for name in (CONFIG, MODEL_FILE, METRICS, "report.html")):
         raise InputError(
@@ -54,7 +58,7 @@ def plain(config: DictConfig) -> dict[str, Any]:
 def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float | None:
     """Train and evaluate. Returns the `objective` metric on rank 0."""
     _quieten()
-    leader = rank_zero_only.rank == 0
+    leader = _is_leader()
     resumed = bool(config.resume)
     if resumed:
         if not (folder / CONFIG).is_file():
@@ -109,7 +113,7 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
         outcomes = {
             stage: train_stage(config, network, stage, data, folder / stage, tracker.logger) for stage in stages
         }
-        if rank_zero_only.rank != 0:
+        if not _is_leader():
             return None
         save_network(network, folder / MODEL_FILE)
 

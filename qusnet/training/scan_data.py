@@ -190,20 +190,23 @@ class ScanData(BatchData):
             by_label[own[0].label].append(patient)
         if len({frame.label for frame in frames}) == 1 and not self.targets:
             raise InputError(
-                "the cohort has only one label; a classifier needs both, and finetune=adapt needs the label column empty"
+                "the cohort has only one label; a classifier needs both, "
+                "and finetune=adapt needs the label column empty"
             )
 
         divided: dict[str, list[Frame]] = {split: [] for split in SPLITS}
         if self.split == "frames" or all(len(group) == 1 for group in by_label.values()):
             self.notes = (
-                "Each scan's frames are split in separated blocks, so the scores say nothing about other patients or phantoms.",
+                "Each scan's frames are split in separated blocks, "
+                "so the scores say nothing about other patients or phantoms.",
             )
             for patient, own in patients.items():
                 held = _held_out(len(own) - 2 * self.gap, self.held_out)
                 train = len(own) - 2 * (held + self.gap)
                 if train < 1:
                     raise InputError(
-                        f"{patient} has {len(own)} frames, too few for three blocks with data.gap={self.gap} between them"
+                        f"{patient} has {len(own)} frames, "
+                        f"too few for three blocks with data.gap={self.gap} between them"
                     )
                 for split, block in zip(
                     SPLITS, (own[:train], own[train + self.gap :][:held], own[-held:]), strict=True
@@ -213,7 +216,8 @@ class ScanData(BatchData):
         for group in by_label.values():
             if len(group) < 3:
                 raise InputError(
-                    f"a split by patient needs 3 patients of each label, not {len(group)}; for phantoms use data.split=frames"
+                    f"a split by patient needs 3 patients of each label, not {len(group)}; "
+                    "for phantoms use data.split=frames"
                 )
             random.Random(key_of(self.seed, "patients")).shuffle(group)
             held = min(_held_out(len(group), self.held_out), (len(group) - 1) // 2)

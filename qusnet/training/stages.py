@@ -90,7 +90,7 @@ def train_stage(
         return json.loads((folder / DONE).read_text("utf-8"))
 
     options = build(config.trainer)
-    network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)
     optimizer = build(config.model.optimizer)
     if optimizer and "finetune" in config and not _adapting(config):
         optimizer.keywords["lr"] *= config.finetune.rate

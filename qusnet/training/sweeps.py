@@ -29,7 +29,8 @@ class SweepSummary(Callback):
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         if "optuna" in config.hydra.sweeper._target_ and is_distributed(config):
             sys.exit(
-                "error: an Optuna search takes one device per trial, since ranks could draw different settings; drop trainer=ddp"
+                "error: an Optuna search takes one device per trial, since ranks could draw different settings; "
+                "drop trainer=ddp"
             )
         self.folder = Path(config.hydra.sweep.dir)
         if any(self.folder.glob("*/config.yaml")):

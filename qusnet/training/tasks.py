@@ -77,7 +77,7 @@ class Task(pl.LightningModule):
         return (with_targets(self.network, batch) for batch in self.data.batches(split, self.device))
 
     def on_fit_start(self) -> None:
-        if self.stage not in self.network.trained:
+        if self.stage not in self.network.trained and not self.trainer.ckpt_path:
             self.network.observe(self.stage, islice(self.prepared("train"), _OBSERVED_BATCHES))
 
     def configure_optimizers(self) -> Any:
@@ -199,15 +199,19 @@ class ClassicalTask(OnePass, ClassifierTask):
 
 
 class MapTask(Task):
-    """Regresses true maps wherever they are known: by `interval_loss` if the network gives intervals, else by the paper's."""
+    """Regresses true maps wherever they are known: by `interval_loss` if the network gives intervals, else by the
+    paper's.
+    """
 
     monitor, higher_is_better = "loss", False
 
     def _errors(self, outputs: Tensor, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
         assert isinstance(self.network, Mapper)
         size = (outputs.shape[2], outputs.shape[3])
-        truth = torch.stack([pick_frames(batch[truth_name(name)], size) for name in self.network.outputs], 1)
-        known = truth.isfinite().all(1) & (pick_frames(batch["valid"], size) if "valid" in batch else True)
+        truth = functional.interpolate(
+            torch.stack([batch[truth_name(name)] for name in self.network.outputs], 1), size, mode="bilinear"
+        )
+        known = truth.sum(1).isfinite() & (pick_frames(batch["valid"], size) if "valid" in batch else True)
         errors = torch.where(known[:, None], outputs.float() - truth.nan_to_num(), 0)
         return dict(zip(self.network.outputs, errors.unbind(1), strict=True)), known
 

@@ -124,7 +124,7 @@ def read_uff(path: Path, variable: str | None) -> Reading:
     # USTB lists pixels with depth fastest. Where the file has their positions, those decide.
     steps = [np.diff(np.ravel(variables[key])[:2])[0] for axis in "xz" if (key := f"{name}/scan/{axis}") in variables]
     by_depth = len(steps) < 2 or np.isclose(np.hypot(*steps), abs(along[1] - along[0]), rtol=1e-3, atol=0)
-    frames = data.reshape(pixels, -1).T
+    frames: np.ndarray = data.reshape(pixels, -1).T
     frames = (
         frames.reshape(-1, len(across), len(along)).swapaxes(1, 2)
         if by_depth

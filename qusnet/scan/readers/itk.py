@@ -43,10 +43,9 @@ def _reader(path: Path) -> sitk.ImageFileReader:
     return reader
 
 
-def _check_whole(path: Path, claimed: int) -> bool:
+def _check_whole(path: Path, head: bytes, claimed: int) -> bool:
     """Refuse truncated data, which ITK would fill with whatever is in memory. Returns whether they are compressed."""
     with path.open("rb") as file:
-        head = file.read(1 << 22)
         file.seek(-4, os.SEEK_END)
         gzip_length = int.from_bytes(file.read(), "little")
     if path.suffix.lower() == ".gz":
@@ -73,13 +72,17 @@ def _check_whole(path: Path, claimed: int) -> bool:
 
 def itk_array(path: Path) -> tuple[np.ndarray | Stored, sitk.ImageFileReader]:
     """The image, with ITK's first axis last, and its header."""
+    with path.open("rb") as file:
+        head = file.read(1 << 22)
+    if path.suffix.lower().startswith(".mh") and not re.search(rb"^NDims\s*=\s*[234]\s*$", head, re.MULTILINE):
+        raise InputError("damaged: a MetaImage scan has NDims of 2, 3 or 4")  # ITK crashes on some other values
     header = _reader(path)
     shape, parts = header.GetSize()[::-1], header.GetNumberOfComponents()
     dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1], header.GetPixelID())).dtype
     if parts > 1 and dtype.kind != "c":
         raise InputError("it is a colour or vector picture; export RF, IQ or a linear envelope")
     claimed = math.prod(shape) * dtype.itemsize
-    compressed = _check_whole(path, claimed)
+    compressed = _check_whole(path, head, claimed)
 
     def fetch(index: Index) -> np.ndarray:
         reader = _reader(path)

@@ -80,7 +80,8 @@ def named(arrays: Variables, wanted: str) -> str:
     )
     if len(found) != 1:
         raise InputError(
-            f"{'several arrays are' if found else 'no array is'} called {wanted!r}; the file has: {listed(arrays) or 'none'}"
+            f"{'several arrays are' if found else 'no array is'} called {wanted!r}; "
+            f"the file has: {listed(arrays) or 'none'}"
         )
     return found[0]
 
@@ -104,7 +105,10 @@ def _choose(arrays: dict[str, Any]) -> str:
 
 
 def scalar_facts(variables: Variables, notes: list[str]) -> dict[str, float]:
-    """Facts under their customary names. Qusnet's own names count at the top level only: a probe's `pitch` is its elements'."""
+    """Facts under their customary names.
+
+    Qusnet's own names count at the top level only: a probe's `pitch` is its elements'.
+    """
     scalars = {
         name: float(np.real(np.ravel(value)[0]))
         for name, value in variables.items()
@@ -145,18 +149,17 @@ def _fan(variables: Variables, shape: tuple[int, ...]) -> dict[str, float]:
     return fan if all(LIMITS[name][0] <= value <= LIMITS[name][1] for name, value in fan.items()) else {}
 
 
+def _joined(real: Any, imaginary: Any) -> Stored:
+    dtype = np.result_type(real.dtype, np.complex64)
+    return Stored(real.shape, dtype, lambda index: complex_of(real[index], imaginary[index]))
+
+
 def reading_of(variables: Variables, variable: str | None, customary_axis: int | None) -> Reading:
     arrays = images(variables)
     pairs = {leaf(name): name for name in arrays}
     for first, second in (("i", "q"), ("idata", "qdata")):
         if first in pairs and second in pairs and arrays[pairs[first]].shape == arrays[pairs[second]].shape:
-            real, imaginary = (Stored.of(arrays.pop(pairs[part])) for part in (first, second))
-            joined = Stored(
-                real.shape,
-                np.result_type(real.dtype, np.complex64),
-                lambda index, i=real, q=imaginary: complex_of(i[index], q[index]),
-            )  # type: ignore[misc]
-            arrays[f"{pairs[first]}+{pairs[second]}"] = joined
+            arrays[f"{pairs[first]}+{pairs[second]}"] = _joined(arrays.pop(pairs[first]), arrays.pop(pairs[second]))
     name = named(arrays, variable) if variable else _choose(arrays)
     notes = [f"read the variable {name}"]
     facts = scalar_facts(variables, notes) | _fan(variables, arrays[name].shape)

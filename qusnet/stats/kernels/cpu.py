@@ -17,16 +17,14 @@ from qusnet.stats.kernels.layout import (
     mean_dtype,
     strided,
 )
-from qusnet.stats.kernels.scalar import OPTIONS, from_ordinal, log, ordinal, threads
+from qusnet.stats.kernels.scalar import OPTIONS, UNCOUNTED, from_ordinal, log, ordinal, threads
 
 NAME = "numba"
 
 _CHUNK = 1024  # samples handled at a time within a patch, to stay in the first-level cache
 _LANES = 64  # rows are padded to a multiple of this, so that loops have no scalar tail
 
-# Inner loops allocate nothing, so they skip numba's atomic reference counts. Unsigned indices spare the check for
-# negative ones, which would stop vectorisation.
-_inner = njit(_nrt=False, **OPTIONS)
+_inner = njit(**UNCOUNTED)
 _parallel = njit(parallel=True, cache=True, **OPTIONS)
 
 
@@ -184,7 +182,7 @@ def _mirror(index: int, length: int) -> int:
 @_inner
 def _row_terms(row: NDArray, gain: float, floor: float, kind: int, exponent: float, span: int, out: NDArray) -> None:
     """Write each channel's terms for one row, `span` apart."""
-    real, step = row.dtype.type, uint64(span)
+    real, step = row.dtype.type, uint64(span)  # a check for negative indices would stop vectorisation
     if kind == PRESENT:
         for index in range(len(row)):
             out[index] = row[index] == row[index]
@@ -220,7 +218,10 @@ def _accumulate(values: NDArray, count: int, total: NDArray) -> None:
 
 @_inner
 def _sum_across(work: NDArray, count: int, width: int) -> int:
-    """Sliding sums of `work[0]`, from runs whose length doubles, all by vector additions. Returns the row they are in."""
+    """Sliding sums of `work[0]`, from runs whose length doubles, all by vector additions.
+
+    Returns the row they are in.
+    """
     runs, total = 0, work[2]
     length, done = 1, 0
     while length != width:

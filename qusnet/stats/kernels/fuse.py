@@ -21,7 +21,7 @@ from qusnet.stats.kernels import scalar
 
 Formula = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-helper: Callable[[Any], Any] = register_jitable(_nrt=False, forceinline=True, **scalar.OPTIONS)
+helper: Callable[[Any], Any] = register_jitable(forceinline=True, **scalar.UNCOUNTED)
 """Decorator for a function that formulas call."""
 
 

@@ -15,8 +15,11 @@ from numba.extending import overload
 
 # Reordering lets sums vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+UNCOUNTED: dict[str, Any] = {**OPTIONS, "_nrt": False}
+"""For functions that allocate nothing, and so can skip numba's atomic reference counts."""
 
-compiles: Any = partial(overload, jit_options={**OPTIONS, "forceinline": True}, strict=False)
+_INLINED: Any = {**OPTIONS, "forceinline": True}
+compiles: Any = partial(overload, jit_options=_INLINED, strict=False)
 """Decorator for the function that gives numba its version of another."""
 
 _launching = Lock()

@@ -130,7 +130,7 @@ def nig_log_pdf(x: Tensor, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor)
 
 
 def _nig_of(points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The parameters from the logarithms of m, the mean intensity, theta and lam; omega alone lies along a long ridge."""
+    """The parameters from the logarithms of m, the mean intensity, theta and lam; omega would form a long ridge."""
     m, power, theta, lam = points.exp().unbind(-1)
     return (
         m,

@@ -1,0 +1,33 @@
+# Every target sets up .venv itself. For a GPU: make demo EXTRAS=dev,cuda13
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= dev
+BIN := $(VENV)/bin
+
+.PHONY: install demo test lint bench
+
+install: $(VENV)/installed-$(EXTRAS)
+
+$(VENV)/installed-$(EXTRAS): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+DEMO := runs/demo/$(shell date +%Y-%m-%d_%H-%M-%S)
+demo: install
+	$(BIN)/qusnet train experiment=demo hydra.run.dir=$(DEMO)/run
+	$(BIN)/qusnet simulate phantom --inclusion 1 --top 15mm --height 20mm --out $(DEMO)/data
+	$(BIN)/qusnet map $(DEMO)/data/phantom.npz --model $(DEMO)/run --parameters nakagami_m,hk_log10_alpha --out $(DEMO)/maps
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/run.py

@@ -1,0 +1,63 @@
+"""Print every speed target beside its baseline, as a Markdown table: python benchmarks/run.py."""
+
+import argparse
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+
+import torch
+from timing import Row, peak_megabytes
+
+CPU = [
+    *(f"estimators.{name}" for name in ("dense_maps", "patches", "nine_fits", "likelihood_maps", "fractal_map")),
+    *(f"learning.{name}" for name in ("phantom", "training_steps", "inference")),
+    "commands.start_up",
+]
+GPU = ["gpu.kernels", "gpu.gpu_learning"]
+
+
+def measure(name: str, scale: float) -> tuple[list[Row], float]:
+    module, function = name.split(".")
+    return list(getattr(import_module(module), function)(scale)), peak_megabytes()
+
+
+def duration(value: float) -> str:
+    return f"{value * 1e3:.3g} ms" if value < 1 else f"{value:.3g} s" if value < 1000 else f"{value / 3600:.3g} h"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--scales", default="1,0.1,10", help="amounts of data, relative to the usual (default: 1,0.1,10)"
+    )
+    parser.add_argument("--only", default="", help="run the benchmarks whose name contains this, such as maps or gpu")
+    options = parser.parse_args()
+    print("| Work | Ours | Beside | Its time | Ratio | Target | Met | Accuracy | Peak MB |", "|---" * 9 + "|", sep="\n")
+    for scale in map(float, options.scales.split(",")):
+        for name in (name for name in CPU + GPU * torch.cuda.is_available() if options.only in name):
+            # A process of its own gives each benchmark its own peak memory, which includes the baseline's.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                rows, peak = pool.submit(measure, name, scale).result()
+            for row in rows:
+                ratio = row.baseline / row.ours
+                cells = (
+                    row.work,
+                    duration(row.ours),
+                    row.beside,
+                    duration(row.baseline),
+                    f"{ratio:.3g}",
+                    f"{row.target:.2g}" if row.target < 10 else row.target,
+                )
+                print(
+                    f"| {cells[0]}",
+                    *cells[1:],
+                    "yes" if ratio >= row.target else "**no**",
+                    row.accuracy,
+                    f"{peak:.0f} |",
+                    sep=" | ",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

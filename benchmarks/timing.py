@@ -1,0 +1,48 @@
+"""Timing ours and a baseline side by side."""
+
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+
+@dataclass(frozen=True)
+class Row:
+    """Times are in seconds. `target` is the least wanted ratio of the baseline's time to ours."""
+
+    work: str
+    beside: str
+    ours: float
+    baseline: float
+    target: float
+    accuracy: str = ""
+
+
+def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
+    """The median time over as many runs as fit the budget, after one that warms up."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 200):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
+def peak_megabytes() -> float:
+    """Of this process or any that it started."""
+    return max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 1024
+
+
+def envelope(*shape: int, alpha: float = 3.0, k: float = 0.5) -> np.ndarray:
+    """Independent HK samples in single precision."""
+    random = np.random.default_rng(0)
+    texture = np.sqrt(random.standard_gamma(alpha, shape, np.float32) / alpha)
+    return np.hypot(
+        k + texture * random.standard_normal(shape, np.float32), texture * random.standard_normal(shape, np.float32)
+    )
