@@ -177,7 +177,7 @@ def likelihood_maps(scale: float) -> Iterator[Row]:
             seconds(ours),
             baseline,
             100,
-            f"log-likelihood {gain.mean():+.4f} on average",
+            f"log-likelihood {gain[np.isfinite(gain)].mean():+.4f} on average",
         )
 
 

@@ -18,6 +18,7 @@ resume: null  # a run directory to continue, with the settings saved there
 objective: val/auc  # the metric that a sweep ranks by
 direction: maximize
 published: null  # the paper's figures for this recipe, shown beside ours
+paper_cnn: {widths: [16, 32, 64, 64], stem_stride: 1}  # the size of cnn1 to cnn6, here so that a sweep can shrink them all
 sweep_group: null  # set by sweeps, for wandb
 
 hydra:

@@ -1,5 +1,3 @@
-import sys
+from qusnet.cli.main import command
 
-from qusnet.cli.main import main
-
-sys.exit(main())
+command()

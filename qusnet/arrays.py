@@ -33,6 +33,16 @@ def like(source: Array, result: Tensor) -> Array:
     return result.to(source.device) if isinstance(source, Tensor) else result.cpu().numpy()
 
 
+def row_argmax(rows: Tensor) -> Tensor:
+    """On a CPU, NumPy's vectorised version is several times faster than torch's."""
+    return torch.from_numpy(rows.numpy().argmax(1)) if rows.device.type == "cpu" else rows.argmax(1)
+
+
+def row_sort(rows: Tensor) -> Tensor:
+    """Likewise; NaN goes last."""
+    return torch.from_numpy(np.sort(rows.numpy())) if rows.device.type == "cpu" else rows.sort().values
+
+
 def device_for(data: Array, name: str | None) -> torch.device:
     """Where to compute: on the named device, else on a tensor's own, else on a GPU if there is one."""
     return data.device if name is None and isinstance(data, Tensor) else pick_device(name or "auto")

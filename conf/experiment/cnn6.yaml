@@ -6,5 +6,7 @@ defaults:
 name: cnn6
 published: {auc: 0.964, youden: 0.82, phantom_auc: 0.955, phantom_youden: 0.79}
 model:
-  network: {widths: [16, 32, 64, 64], stem_stride: 1}
+  network:
+    widths: ${paper_cnn.widths}
+    stem_stride: ${paper_cnn.stem_stride}
 trainer: {max_epochs: 200}

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from qusnet.arrays import Array
+from qusnet.arrays import Array, row_sort
 from qusnet.errors import InputError
 from qusnet.stats.goodness import ks_distance
 from qusnet.stats.laws import law_named
@@ -19,14 +17,9 @@ MIN_SAMPLES = 8
 _SAMPLES_AT_ONCE = 1 << 20
 
 
-def _sorted(rows: torch.Tensor) -> torch.Tensor:
-    """NumPy's vectorised sort is several times faster than torch's on the CPU."""
-    return torch.from_numpy(np.sort(rows.numpy())) if rows.device.type == "cpu" else rows.sort().values
-
-
 def fit_records(sums: PatchSums, families: Iterable[str]) -> list[list[dict[str, Any]]]:
     """For each region, its fits from best to worst."""
-    ordered = _sorted(sums.rows)
+    ordered = row_sort(sums.rows)
     fits: list[list[dict[str, Any]]] = [[] for _ in ordered]
     for family in families:
         law = law_named(family)

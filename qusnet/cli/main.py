@@ -1,6 +1,7 @@
 """Dispatching to the commands, and turning bad input into one line."""
 
 import argparse
+import gc
 import signal
 import sys
 from typing import NoReturn
@@ -25,6 +26,14 @@ def parser() -> argparse.ArgumentParser:
         module.register(commands)
     commands.add_parser("train", help="train or evaluate a model, with Hydra's overrides: qusnet train experiment=NAME")
     return top
+
+
+def command() -> NoReturn:
+    """The console script. Collecting garbage among the imported modules would slow every start and exit."""
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: list[str] | None = None) -> int:

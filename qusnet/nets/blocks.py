@@ -57,6 +57,9 @@ class Refocus(nn.Module):
 
     def __init__(self, filters: int, size: tuple[int, int], samples_per_cell: float, sharpening: float = 1.0) -> None:
         super().__init__()
+        self.weight = nn.Parameter(torch.empty(2, filters, *size))
+        if self.weight.is_meta:  # being loaded from a file; arithmetic here would import torch's compiler
+            return
         down, across = (torch.fft.fftfreq(32) * samples_per_cell for _ in range(2))
         radius = down[:, None] ** 2 + across**2  # squared cycles per cell
         chirp = torch.linspace(-1, 1, filters)[:, None, None] * 2.5 * math.pi
@@ -64,7 +67,7 @@ class Refocus(nn.Module):
         response = torch.polar((sharpening * sharpen * radius.clamp(max=0.7) - radius**3).exp(), chirp * across**2)
         kernels = torch.fft.ifft2(response).roll((size[0] // 2, size[1] // 2), (1, 2))[:, : size[0], : size[1]]
         weight = torch.view_as_real(kernels).movedim(3, 0).contiguous()
-        self.weight = nn.Parameter(weight + 0.01 * torch.randn_like(weight))
+        self.weight.data = weight + 0.01 * torch.randn_like(weight)
 
     def forward(self, signal: Tensor) -> Tensor:
         real, imaginary = self.weight / self.weight.square().sum((0, 2, 3), keepdim=True).sqrt()

@@ -56,7 +56,7 @@ class MinMax(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("limits", torch.tensor([[0.0], [1.0]]).repeat(1, len(FEATURES)))
+        self.register_buffer("limits", torch.tensor([[0.0] * len(FEATURES), [1.0] * len(FEATURES)]))
 
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.limits[0]) / (self.limits[1] - self.limits[0])

@@ -13,23 +13,17 @@ def ks_distance(law: Law, fitted: Estimates, ordered: Tensor, count: Tensor) -> 
     The cdf is evaluated sparsely at first. Since it rises, that bounds the distance within each gap, and only the gaps
     that could hold the maximum are looked into.
     """
-    last = count.long() - 1
-
-    def look(row: Tensor, rank: Tensor) -> tuple[Tensor, Tensor]:
-        cdf = law.cdf(ordered[row, rank].double(), **{name: fitted[name][row] for name in law.parameters})
-        return cdf, torch.maximum((rank + 1) / count[row] - cdf, cdf - rank / count[row])
-
-    row = torch.arange(len(ordered), device=ordered.device)
-    start, gap = torch.zeros_like(row), 8 ** max(((ordered.shape[1] - 1).bit_length() + 2) // 3, 1)
-    distance = torch.zeros_like(count)
-    while gap > 1:
-        gap //= 8
-        rank = torch.minimum(start[:, None] + gap * torch.arange(9, device=row.device), last[row, None])
-        cdf, found = look(row[:, None], rank)
-        distance.scatter_reduce_(0, row, found.amax(1), "amax")
-        bound = torch.maximum(
-            rank[:, 1:] / count[row, None] - cdf[:, :-1], cdf[:, 1:] - (rank[:, :-1] + 1) / count[row, None]
-        )
+    last, device = count.long() - 1, ordered.device
+    row = torch.arange(len(ordered), device=device)
+    start, distance = torch.zeros_like(row), torch.zeros_like(count)
+    gap = 8 ** max((ordered.shape[1].bit_length() - 7) // 3, 0)  # the first look is at 64 to 512 samples
+    steps = torch.arange(-(-ordered.shape[1] // gap) + 1, device=device)
+    while len(row) and gap:
+        rank, total = torch.minimum(start[:, None] + gap * steps, last[row, None]), count[row, None]
+        cdf = law.unchecked_cdf(ordered[row[:, None], rank], [fitted[name][row, None] for name in law.parameters])
+        excess = cdf - rank / total
+        distance.scatter_reduce_(0, row, torch.maximum(excess, 1 / total - excess).amax(1), "amax")
+        bound = torch.maximum(-excess[:, :-1], excess[:, 1:] - 1 / total) + rank.diff() / total
         which, part = ((bound > distance[row, None]) & (rank.diff() > 1)).nonzero(as_tuple=True)
-        row, start = row[which], rank[which, part]
+        row, start, gap, steps = row[which], rank[which, part], gap // 8, steps[:9]
     return distance

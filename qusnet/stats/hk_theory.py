@@ -22,11 +22,11 @@ LOG_G = np.arange(-1250, 700) * _STEP
 _LOG_Z = np.arange(-1500, 300, 2) * _STEP
 
 
-def _expectation(alpha: NDArray, of_ratio: NDArray, power: float = 0) -> NDArray:
-    """(alphas, LOG_G) values of E[Z^power f(g / Z)], given f at each of `_ratios()`."""
-    weights = 2 * _STEP * np.exp((alpha[:, None] + power) * _LOG_Z - np.exp(_LOG_Z) - special.gammaln(alpha)[:, None])
-    steps = np.arange(len(LOG_G)) + 2 * np.arange(len(_LOG_Z))[::-1, None]
-    return (torch.from_numpy(weights) @ torch.from_numpy(of_ratio[steps])).numpy()
+def _expectation(alpha: NDArray, of_ratio: NDArray, of_z: NDArray | float = 1) -> NDArray:
+    """(alphas, LOG_G) values of E[f(g / Z) h(Z)], given f at each of `_ratios()` and h on `_LOG_Z`."""
+    logs = alpha[:, None] * _LOG_Z - np.exp(_LOG_Z) - special.gammaln(alpha)[:, None]
+    weights = 2 * _STEP * np.exp(np.maximum(logs, -300)) * of_z  # smaller numbers would slow the product down
+    return (torch.from_numpy(weights).flip(1) @ torch.from_numpy(of_ratio).unfold(0, len(LOG_G), 2)).numpy()
 
 
 def _ratios() -> NDArray:
@@ -38,7 +38,7 @@ def xu_curves(alpha: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """(alphas, 1 + LOG_G) values of k, X and U, starting from k = 0."""
     ratios, g, column = _ratios(), np.exp(LOG_G), alpha[:, None]
     decay = np.exp(-np.minimum(ratios, 300))
-    x = (2 * column + _expectation(alpha, decay) - _expectation(alpha, decay, 1)) / (g + column)
+    x = (2 * column + _expectation(alpha, decay, 1 - np.exp(_LOG_Z))) / (g + column)
     u = -np.log1p(column / g) + _expectation(alpha, special.exp1(np.minimum(ratios, 300)))
     pure = (0 * column, 1 + 1 / column, special.digamma(column) - np.log(column) - np.euler_gamma)
     k, x, u = (np.hstack(pair) for pair in zip(pure, (np.sqrt(2 * g / column), x, u), strict=True))
@@ -55,7 +55,7 @@ def amplitude_moments(alpha: NDArray, k: NDArray, order: float) -> NDArray:
         special.gamma(1 + half) * special.hyp1f1(-half, 1, -near) - near**half,
         ratios**half * (half**2 / ratios + (half * (half - 1) / ratios) ** 2 / 2),
     )
-    diffuse = (2 / alpha[:, None]) ** half * _expectation(alpha, excess, half)
+    diffuse = (2 / alpha[:, None]) ** half * _expectation(alpha, excess, np.exp(half * _LOG_Z))
     pure = (2 / alpha) ** half * special.gamma(1 + half) * special.poch(alpha, half)
 
     from scipy.interpolate import CubicSpline  # slow to import, and seldom needed

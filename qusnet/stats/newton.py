@@ -11,6 +11,7 @@ Objective = Callable[[Tensor, Tensor], Tensor]
 """Takes problem numbers (problems,) and points (problems, points, parameters); gives (problems, points) values."""
 
 _STEP_LENGTHS = (1.0, 0.3, 0.08, 0.01)
+_SETTLED = 1e-10  # after a step that gains this little, the next would gain about its square
 
 
 @cache
@@ -64,5 +65,5 @@ def maximise(objective: Objective, start: Tensor, low: Tensor, high: Tensor, ite
         # Near the edge of a law's support the stencil itself can fall outside.
         cramped = ~values.isfinite().all(1) & (unit[:, 0] > 1e-6)
         spacing[rows[cramped]] /= 10
-        rows = rows[(gain > 1e-13) | cramped]
+        rows = rows[(gain > _SETTLED) | cramped]
     return points

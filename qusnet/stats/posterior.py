@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.arrays import Array, like
+from qusnet.arrays import Array, like, row_sort
 from qusnet.errors import InputError
 from qusnet.stats.correlation import effective_samples
 from qusnet.stats.laws.scattering import k_log_survival
@@ -152,7 +152,7 @@ def posterior_of(
 ) -> dict[str, Tensor]:
     """Medians and 90% intervals for (regions, n) samples of unit mean square, NaN where absent."""
     count = (~standardised.isnan()).sum(1).double()
-    edges, shares = _bins(standardised.nan_to_num(torch.inf).sort().values, count)
+    edges, shares = _bins(row_sort(standardised.nan_to_num(torch.inf)), count)
     quantiles = edges.new_empty(3, len(edges), 3)
     for tier in (effective < _MANY_SAMPLES, effective >= _MANY_SAMPLES):
         for rows in tier.nonzero()[:, 0].split(1024 if edges.is_cuda else 4) if tier.any() else ():

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qusnet.arrays import row_argmax
 from qusnet.stats import moments
 from qusnet.stats.hk_theory import amplitude_moments
 from qusnet.stats.sums import Estimates, PatchSums, Sums, shared
@@ -74,7 +75,7 @@ def invert(statistics: Tensor) -> Estimates:
     present = ((share > -1e-6) & (share < 1 + 1e-6)).T
     used = present | ~present.any(1, keepdim=True)  # with no curve at all, head for the nearest
     terms = (torch.stack([even**2, even, torch.ones_like(even)], 2) * used[..., None]).flatten(1)
-    best = torch.cat([(part @ form).argmin(1) for part in terms.split(2048 if terms.is_cuda else 16)])
+    best = torch.cat([row_argmax(-part @ form) for part in terms.split(2048 if terms.is_cuda else 16)])
     row, column = best // len(K), best % len(K)
     unknown = 0 * statistics.sum(1)
     edge = (row == 0) | (row == len(LOG10_ALPHA) - 1) | (column == 0) | (column == len(K) - 1)

@@ -98,7 +98,7 @@ def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float
     if not leader:
         return None
     print(f"Report: {(folder / 'report.html').resolve()}")
-    if config.objective not in metrics and sweep:
+    if sweep and config.objective not in metrics:
         raise unknown("objective", config.objective, metrics)
     return metrics.get(config.objective)
 

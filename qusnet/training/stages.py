@@ -1,6 +1,8 @@
 """Training a network's stages in one run directory, each in its own folder with a completion marker."""
 
 import json
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -103,6 +105,8 @@ def train_stage(
         options.update(max_epochs=1, limit_train_batches=1, gradient_clip_val=None)
     if options["max_epochs"] < 1:
         raise InputError("trainer.max_epochs must be at least 1")
+    if options["accelerator"] == "cpu" and options["num_nodes"] == 1 and sys.platform == "linux":
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # gloo would otherwise listen on the machine's public address
     trainer = pl.Trainer(
         **options,
         logger=logger_for(folder),

@@ -104,7 +104,7 @@ class Task(pl.LightningModule):
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         results = self.results(self.network(batch, self.stage), batch)
         self._results.append(
-            {"index": batch["index"], **{name: values.float().cpu() for name, values in results.items()}}
+            {"index": batch["index"].cpu(), **{name: values.float().cpu() for name, values in results.items()}}
         )
 
     def on_validation_epoch_end(self) -> None:

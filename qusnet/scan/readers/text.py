@@ -17,7 +17,7 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"text files are read up to {MAX_TEXT_BYTES >> 20} MB; save larger data as .npy or .mat")
     try:
-        lines = path.read_text("utf-8-sig").split("\n")
+        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; in Excel, save it as 'CSV UTF-8'") from None
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines[:200] if line.strip()]
@@ -61,6 +61,10 @@ def read_csv(path: Path, variable: str | None) -> Reading:
     )
     if start is None:
         raise InputError("it holds no table of numbers")
+    for number, cells in rows[:start]:
+        numeric = [values[0] for cell in cells if cell and (values := _numbers([cell])) is not None]
+        if len(numeric) > max(width // 2, 2) and not _counts(np.array(numeric)):  # a damaged row, not headings
+            raise InputError(f"line {number} is not a row of {width} numbers")
     for number, values in parsed[start:]:
         if values is None or len(values) != width:
             raise InputError(f"line {number} is not a row of {width} numbers")

@@ -73,6 +73,10 @@ class Law:
     def cdf(self, x: Array, **parameters: Array) -> Array:
         return self._evaluate(lambda *values: self._cdf(*values).clamp(0, 1), 0, x, parameters)
 
+    def unchecked_cdf(self, x: Tensor, parameters: list[Tensor]) -> Tensor:
+        """For x of at least 0, and fitted parameters in their order."""
+        return self._cdf(*torch.broadcast_tensors(x.double().clamp(min=1e-300), *parameters))
+
     def sample(self, size: int | tuple[int, ...], seed: int | None = None, **parameters: Array) -> Array:
         """Independent draws. With a `seed` they are repeatable, and torch's own generator is left as it was."""
         model, (_, *tensors) = self._tensors(0, parameters)

@@ -8,7 +8,8 @@ from torch import Tensor, distributions
 
 from qusnet.stats import moments
 from qusnet.stats.laws.base import Law
-from qusnet.stats.newton import maximise
+from qusnet.stats.likelihood import condensed
+from qusnet.stats.newton import Objective, maximise
 from qusnet.stats.special import Inverse
 from qusnet.stats.sums import Estimates, PatchSums, Sums
 
@@ -182,7 +183,7 @@ class GEV(Law):
     def _gumbel(self, x: Tensor, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         """The standard Gumbel value with the same cdf; infinite outside the support."""
         k = self._away_from_zero(k)
-        return ((x - mu) * (k / sigma)).clamp_(min=-1).log1p_().div_(k)
+        return (x - mu).mul_(k / sigma).clamp_(min=-1).log1p_().div_(k)
 
     def _log_pdf(self, x: Tensor, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         value = self._gumbel(x, k, mu, sigma)
@@ -198,33 +199,36 @@ class GEV(Law):
     def _fit(self, sums: Sums) -> Estimates:
         return sums.each(self._fit_patches)
 
-    def _fit_patches(self, patches: PatchSums) -> Estimates:
-        mean, variance = moments.mean_and_variance(patches, 1.0)
-        mean, deviation = mean * patches.scale, variance.sqrt() * patches.scale
-        samples = (patches.rows - mean[:, None]) / deviation[:, None]
-        weights, samples = ~samples.isnan() / patches.count[:, None], samples.nan_to_num()
-
+    def _objective(self, samples: Tensor, weights: Tensor) -> Objective:
         def objective(rows: Tensor, trials: Tensor) -> Tensor:
-            values = []
-            for part, points in zip(
-                *(tensor.split(max((1 << 17) // samples.shape[1] // trials.shape[1], 1)) for tensor in (rows, trials)),
-                strict=True,
-            ):
+            values, at_once = [], max((1 << 17) // samples.shape[1] // trials.shape[1], 1)
+            for part, points in zip(rows.split(at_once), trials.split(at_once), strict=True):
                 k, mu, log_sigma = points[..., None].unbind(2)
-                value = self._gumbel(samples[part, None], k, mu, log_sigma.exp())
-                mean_value = value @ weights[part, :, None]
-                values.append(-(1 + k) * mean_value - value.neg_().exp_() @ weights[part, :, None] - log_sigma)
+                value, weight = self._gumbel(samples[part, None], k, mu, log_sigma.exp()), weights[part, :, None]
+                values.append(-(1 + k) * (value @ weight) - value.neg_().exp_() @ weight - log_sigma)
             return torch.cat(values)[..., 0]
 
+        return objective
+
+    def _fit_patches(self, patches: PatchSums) -> Estimates:
+        mean, variance = moments.mean_and_variance(patches, 1.0)
+        mean, deviation = (mean * patches.scale)[:, None], (variance.sqrt() * patches.scale)[:, None]
+        samples = (patches.rows - mean) / deviation
+        exact = self._objective(samples.nan_to_num(), ~samples.isnan() / patches.count[:, None])
         sigma = math.sqrt(6) / math.pi  # the Gumbel law of unit variance
-        start = samples.new_tensor([0, -0.5772 * sigma, math.log(sigma)]) + 0 * deviation[:, None]
+        start = samples.new_tensor([0, -0.5772 * sigma, math.log(sigma)]) + 0 * deviation
         low, high = samples.new_tensor(self._limits)
-        points = maximise(objective, start, low, high, 60)
-        k, mu, log_sigma = points.unbind(1)
+
+        if samples.shape[1] > 4096:  # condensed samples take the search most of the way
+            nodes, weights = condensed(patches.standardised.float())
+            rough = self._objective(((nodes * patches.rms[:, None] - mean) / deviation) * (weights != 0), weights)
+            near = maximise(rough, start, low, high, 60)
+            start = torch.where(exact(torch.arange(len(near), device=near.device), near[:, None]).isfinite(), near, start)
+        points = maximise(exact, start, low, high, 60)
         return {
-            "k": k,
-            "mu": mean + mu * deviation,
-            "sigma": log_sigma.exp() * deviation,
+            "k": points[:, 0],
+            "mu": mean[:, 0] + points[:, 1] * deviation[:, 0],
+            "sigma": points[:, 2].exp() * deviation[:, 0],
             "at_bound": ((points <= low) | (points >= high)).any(1),
         }
 

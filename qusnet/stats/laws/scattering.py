@@ -151,8 +151,8 @@ class NIG(Law):
     _search = Search(
         lambda x, points: nig_log_pdf(x, *_nig_of(points)),
         _limits,
-        steps=1 << 13,
-        map_iterations=2,
+        steps=1 << 14,
+        map_iterations=1,
         table_limits=(_limits[0], (0, 0), _limits[2], _logs(1e-4, 1e4)),
     )
     _log_pdf = staticmethod(nig_log_pdf)
