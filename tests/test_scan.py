@@ -40,6 +40,13 @@ def test_cell_of_independent_samples_and_by_depth():
     assert (cell.by_depth[0][2], cell.by_depth[-1][2]) == pytest.approx((2, 5), rel=0.12)
 
 
+def test_cell_of_a_complex_signal_ignores_texture_coherence_and_scrambled_lines():
+    field, texture = speckle((1200, 200)), np.abs(speckle((1200, 200), (30, 10), seed=1))
+    scrambled = np.exp(2j * np.pi * np.random.default_rng(0).random(200))
+    assert Scan(field * texture * scrambled).cell.size == pytest.approx((8, 3), rel=0.08)
+    assert Scan(field + 3).cell.depth < 12
+
+
 def test_spectrum():
     centre, width = Scan(rf_of(speckle((2000, 64), (10, 2)), 0.18)).spectrum
     assert (centre, width) == (pytest.approx(0.18, rel=0.02), pytest.approx(0.882 / 10, rel=0.12))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError
+from qusnet.scan.signal import align_lines, intensity_of
 
 # The correlation of Rayleigh amplitudes when that of their intensities is one half.
 _HALF = 0.474
@@ -44,67 +45,85 @@ def half_width(curve: np.ndarray, level: float = 0.5) -> float:
 
 
 def _correlation(tiles: Tensor) -> np.ndarray:
-    """(tiles, across, along) centred values -> (tiles, lags) autocorrelation along the last axis."""
+    """(tiles, across, along) values -> (tiles, lags) autocorrelation along the last axis; its squared size if complex."""
     length = tiles.shape[-1]
-    spectrum = torch.fft.rfft(tiles, 2 * length)
-    products = torch.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(1))[:, : length // 2 + 1]
+    products = torch.fft.ifft(intensity_of(torch.fft.fft(tiles, 2 * length)).sum(1))[:, : length // 2 + 1]
     products = products / torch.arange(length, length - products.shape[1], -1, device=tiles.device)
+    products = intensity_of(products) if tiles.is_complex() else products.real
     return (products / products[:, :1]).cpu().numpy()
 
 
-def _tile_curves(envelope: Tensor, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Correlations along both axes, and the depth band, of the tiles that are whole and not constant."""
-    tiles = envelope.unfold(1, height, height).unfold(2, width, width)
-    means = tiles.mean((3, 4))
-    whole = (means > 0).nonzero()
-    places = whole[:: len(whole) // _MAX_TILES + 1].unbind(1)
-    scaled = tiles[places] / means[places][:, None, None]
-    upper, lower = (
-        half.mean((1, 2), keepdim=True) + 1e-6 for half in (scaled[:, : -(-height // 2)], scaled[:, height // 2 :])
-    )
-    level = (
-        scaled * (upper / lower) ** torch.linspace(-1, 1, height, device=scaled.device)[:, None]
-    )  # without the slope of the gain
-    centred = level / level.mean((1, 2), keepdim=True) - 1
-    varied = centred.square().mean((1, 2)) > 1e-10
-    if not varied.any():
-        return np.empty(0), np.empty(0), np.empty(0)
-    return _correlation(centred[varied].mT), _correlation(centred[varied]), places[1][varied].cpu().numpy()
+@dataclass(frozen=True)
+class _Tiles:
+    """Each tile's depth band, and its correlations along (depth, lines): of the envelope, then of any complex signal."""
+
+    bands: np.ndarray
+    curves: list[tuple[np.ndarray, np.ndarray]]
+
+    @classmethod
+    def of(cls, envelope: Tensor, signal: Tensor | None, height: int, width: int) -> "_Tiles | None":
+        """From the tiles that are whole and not constant, if there are any."""
+        tiles = envelope.unfold(1, height, height).unfold(2, width, width)
+        means = tiles.mean((3, 4))
+        whole = (means > 0).nonzero()
+        places = whole[:: len(whole) // _MAX_TILES + 1].unbind(1)
+        scaled = tiles[places] / means[places][:, None, None]
+        halves = (scaled[:, : -(-height // 2)], scaled[:, height // 2 :])
+        upper, lower = (half.mean((1, 2), keepdim=True) + 1e-6 for half in halves)
+        slope = (upper / lower) ** torch.linspace(-1, 1, height, device=scaled.device)[:, None]  # undoes the gain's
+        views = [scaled * slope / (scaled * slope).mean((1, 2), keepdim=True) - 1]
+        varied = views[0].square().mean((1, 2)) > 1e-10
+        if not varied.any():
+            return None
+        if signal is not None:
+            views.append(
+                signal.unfold(1, height, height).unfold(2, width, width)[places] / means[places][:, None, None] * slope
+            )
+        return cls(
+            places[1][varied].cpu().numpy(),
+            [(_correlation(view[varied].mT), _correlation(view[varied])) for view in views],
+        )
+
+    def widths(self, bands: np.ndarray) -> tuple[float, float]:
+        """The two views agree on developed speckle. Texture widens the envelope's, and a coherent part the signal's.
+
+        A signal that looks uncorrelated where the envelope does not has lost its phase, and is passed over.
+        """
+        rows = np.isin(self.bands, bands)
+        widths = [
+            [half_width(np.median(curve[rows], 0), level) for curve in view]
+            for view, level in zip(self.curves, (_HALF, 0.5), strict=False)
+        ]
+        depth, lines = (
+            min([plain, *(width for width in rest if width > 1.2)]) for plain, *rest in zip(*widths, strict=True)
+        )
+        return depth, lines
 
 
-def _widths(*curves: np.ndarray) -> tuple[float, float]:
-    depth, lines = (half_width(np.median(curve, axis=0), _HALF) for curve in curves)
-    return depth, lines
-
-
-def measure_cell(envelope: Tensor) -> Cell:
-    """Measure the cell of (frames, depth, lines) amplitudes, in which NaN marks padding.
+def measure_cell(envelope: Tensor, signal: Tensor | None = None) -> Cell:
+    """Measure the cell of (frames, depth, lines) amplitudes, NaN on padding, and of their complex `signal` if known.
 
     Taking the median over tiles of a few cells keeps gain, edges and bright echoes out of the result.
     """
     _, depth, lines = envelope.shape
     height, width = min(depth, 256), min(lines, 32)
+    if signal is not None:
+        unit = envelope.nan_to_num().max()
+        envelope, signal = envelope / unit, align_lines(signal / unit)
     cell = None
     for _ in range(8):
-        along, across, bands = _tile_curves(envelope, height, width)
-        if len(bands) == 0:
+        tiles = _Tiles.of(envelope, signal, height, width)
+        if tiles is None:
             if cell:
                 break
             height, width = -(-height // 2), -(-width // 2)
             continue
-        size = _widths(along, across)
-        groups = [group for group in np.array_split(np.unique(bands), 8) if len(group)]
-        by_depth = tuple(
-            (
-                (float(group.mean()) + 0.5) * height,
-                *_widths(*(curve[np.isin(bands, group)] for curve in (along, across))),
-            )
-            for group in groups
-        )
-        cell = Cell(*size, by_depth)
+        groups = [group for group in np.array_split(np.unique(tiles.bands), 8) if len(group)]
+        by_depth = tuple(((float(group.mean()) + 0.5) * height, *tiles.widths(group)) for group in groups)
+        cell = Cell(*tiles.widths(tiles.bands), by_depth)
         tile = [
             min(max(round(cells * extent), 16), limit)
-            for cells, extent, limit in zip(_TILE_CELLS, size, (depth, lines), strict=True)
+            for cells, extent, limit in zip(_TILE_CELLS, cell.size, (depth, lines), strict=True)
         ]
         if abs(math.log(tile[0] / height)) < 0.2 and abs(math.log(tile[1] / width)) < 0.2:
             break

@@ -200,15 +200,19 @@ class Scan:
         )
 
     @cached_property
+    def _surveyed(self) -> tuple[Tensor, Tensor]:
+        return self._centred(self.survey)
+
+    @cached_property
     def surveyed_envelope(self) -> Tensor:
         """Of the `survey`, without its DC offset, and NaN on padding."""
-        signal, valid = self._centred(self.survey)
+        signal, valid = self._surveyed
         return signals.magnitude(signal).masked_fill(~valid, torch.nan)
 
     @cached_property
     def cell(self) -> Cell:
         """The resolution cell, in samples."""
-        return measure_cell(self.surveyed_envelope)
+        return measure_cell(self.surveyed_envelope, None if self.signal == "envelope" else self._surveyed[0])
 
     @cached_property
     def depth_gain(self) -> Tensor:
@@ -234,7 +238,7 @@ class Scan:
         if self.signal == "envelope":
             return None
         return signals.spectrum(
-            self._centred(self.survey)[0] / self.surveyed_envelope.nanmean(), self.cell.depth, self.signal == "rf"
+            self._surveyed[0] / self.surveyed_envelope.nanmean(), self.cell.depth, self.signal == "rf"
         )
 
 

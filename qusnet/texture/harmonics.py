@@ -35,7 +35,8 @@ def harmonic_bands(images: Tensor, order: int, scales: int, box: tuple[slice, sl
     The transform sees whole, mirrored images.
     """
     depth, lines = images.shape[-2:]
-    centred = images - images.mean((-2, -1), keepdim=True)
+    unit = images.abs().amax((-2, -1), keepdim=True).clamp(min=torch.finfo(images.dtype).tiny)
+    centred = images / unit - (images / unit).mean((-2, -1), keepdim=True)
     spectrum = torch.fft.fft2(mirror(centred, (depth + 1, lines + 1)))
     radial, turn = _filters((2 * depth, 2 * lines), scales, images.device, images.dtype)
     rows, columns = (
@@ -45,7 +46,7 @@ def harmonic_bands(images: Tensor, order: int, scales: int, box: tuple[slice, sl
     for _ in range(order + 1):
         for profile in radial:
             band = torch.fft.ifft(torch.fft.ifft(spectrum * profile)[..., columns], dim=-2)[..., rows, :]
-            yield torch.hypot(band.real.contiguous(), band.imag.contiguous())
+            yield torch.hypot(band.real.contiguous(), band.imag.contiguous()) * unit
         spectrum = spectrum * turn
 
 

@@ -223,7 +223,9 @@ class GEV(Law):
             nodes, weights = condensed(patches.standardised.float())
             rough = self._objective(((nodes * patches.rms[:, None] - mean) / deviation) * (weights != 0), weights)
             near = maximise(rough, start, low, high, 60)
-            start = torch.where(exact(torch.arange(len(near), device=near.device), near[:, None]).isfinite(), near, start)
+            start = torch.where(
+                exact(torch.arange(len(near), device=near.device), near[:, None]).isfinite(), near, start
+            )
         points = maximise(exact, start, low, high, 60)
         return {
             "k": points[:, 0],
