@@ -13,10 +13,11 @@ from qusnet.errors import InputError
 
 SETTINGS = "settings.json"
 """Every result folder holds this record, which also marks the folder as ours to replace."""
+_PARTIAL = ".partial-"
 
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name[-100:]}")
+    return path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-100:]}")
 
 
 @contextmanager
@@ -33,7 +34,7 @@ def new_file(path: Path) -> Iterator[Path]:
 
 def check_free(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that holds anything, unless it is an earlier result and `overwrite` is set."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(path.name.startswith(_PARTIAL) for path in folder.iterdir())):
         return
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder} exists and is not a qusnet result; choose a new or empty folder for --out")

@@ -153,5 +153,6 @@ def test_pictures_and_wrong_units_are_refused():
                 Scan(picture, kind)
     assert Scan((envelope * 60).astype(np.uint8)).signal == Scan(hk((64, 64), 100, 3)).signal == "envelope"
     assert Scan((rf_of(speckle((400, 100))) * 30 + 128).astype(np.uint8)).signal == "rf"
+    assert Scan(np.abs(speckle((2000, 300), (150, 25)))).signal == "envelope"  # smooth, but linear
     with pytest.raises(InputError, match="fs must be a number of hertz"):
         Scan(envelope, fs=40)

@@ -29,12 +29,23 @@ def oscillation(values: NDArray, axis: int) -> float:
     return -dip if dip < _OSCILLATING else 0.0
 
 
+def _thinned(frame: NDArray) -> NDArray:
+    """Without its oversampling along depth, where differences grow in proportion to distance."""
+    while len(frame) >= 96:
+        lines = _scaled(frame[:, :: frame.shape[1] // 16 + 1])
+        if np.abs(lines[1:] - lines[:-1]).mean() >= 0.22 * np.abs(lines[6:] - lines[:-6]).mean():
+            break
+        frame = frame[::2]
+    return frame
+
+
 def is_compressed(frame: NDArray) -> bool:
     """Whether a real (depth, lines) frame is a log-compressed picture.
 
     Linear speckle has a long bright tail, and its logarithm a long dark one. A smoothed picture has neither, but
     varies far less about its local mean than any speckle.
     """
+    frame = _thinned(_thinned(frame).T).T
     height, width = min(frame.shape[0], 48), min(frame.shape[1], 12)
     rows, columns = frame.shape[0] // height, frame.shape[1] // width
     tiles = (

@@ -15,7 +15,8 @@ from qusnet.files import new_file, write_json
 from qusnet.nets.store import FORMAT, MODEL_FILE, save_network
 from qusnet.report.page import Page
 from qusnet.report.runs import CONFIG, METRICS
-from qusnet.training.stages import build, initial_network, planned_stages, train_stage
+from qusnet.training.stages import adapting, build, initial_network, planned_stages, train_stage
+from qusnet.training.tasks import with_targets
 
 
 def _quieten() -> None:
@@ -108,6 +109,10 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
     network = initial_network(config)
     stages = planned_stages(config, network)
     data.bind(network)
+    if stages and not adapting(config):
+        with_targets(
+            network, next(data.batches("val", pick_device("cpu")))
+        )  # fails if the data do not suit the network
 
     def work() -> tuple[dict[str, float], Page] | None:
         outcomes = {

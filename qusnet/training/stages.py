@@ -30,7 +30,7 @@ def build(node: Any) -> Any:
     return None if node is None else instantiate(node, _convert_="all")
 
 
-def _adapting(config: DictConfig) -> bool:
+def adapting(config: DictConfig) -> bool:
     return "finetune" in config and bool(config.finetune.adapt)
 
 
@@ -55,7 +55,7 @@ def initial_network(config: DictConfig) -> Network:
 
 
 def planned_stages(config: DictConfig, network: Network) -> list[str]:
-    if _adapting(config):
+    if adapting(config):
         return [network.answering]
     wanted = (
         [config.stages]
@@ -94,9 +94,9 @@ def train_stage(
     options = build(config.trainer)
     network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)
     optimizer = build(config.model.optimizer)
-    if optimizer and "finetune" in config and not _adapting(config):
+    if optimizer and "finetune" in config and not adapting(config):
         optimizer.keywords["lr"] *= config.finetune.rate
-    kind = task_for(network, _adapting(config))
+    kind = task_for(network, adapting(config))
     task = kind(
         network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
     )
