@@ -47,7 +47,9 @@ def rank(runs: Sequence[Run], metric: str | None) -> tuple[str, list[dict[str, A
             metric: run.metrics.get(metric),
         }
         record |= {
-            name: value for name, value in run.metrics.items() if name.count("/") == 1 and name.split("/")[1] in _SCORES
+            name: value
+            for name, value in run.metrics.items()
+            if name.partition("/")[2] in _SCORES and not name.startswith("val/")
         }
         record |= {
             key.replace(".", " ", 1): value for key, value in run.settings.items() if key.startswith("published.")
@@ -56,13 +58,24 @@ def rank(runs: Sequence[Run], metric: str | None) -> tuple[str, list[dict[str, A
     return metric, records
 
 
+def _compact(record: dict[str, Any]) -> dict[str, Any]:
+    """With intervals beside their scores, and headings that can wrap."""
+    return {
+        key.replace("/", " ").replace("_", " "): (
+            f"{value:.3f} ({record[f'{key}_low']:.3f}-{record[f'{key}_high']:.3f})" if f"{key}_low" in record else value
+        )
+        for key, value in record.items()
+        if not key.endswith(("auc_low", "auc_high"))
+    }
+
+
 def write_ranking(runs: Sequence[Run], folder: Path, metric: str | None = None) -> str:
     """Write `ranking.csv`, `ranking.png` and `ranking.html`. Returns the table as text."""
     metric, records = rank(runs, metric)
     varied, page = _varied(runs), Page(f"Runs ranked by {metric}")
     if any(key.startswith("published") for record in records for key in record):
         page.notes.append("Published figures come from the papers' own data, and are only for comparison.")
-    page.add_table("Ranking", records)
+    page.add_table("Ranking", [_compact(record) for record in records])
     names = [
         ", ".join(f"{key.rpartition('.')[2]}={cell_text(record[key])}".removeprefix("name=") for key in varied[:3])
         or Path(record["run"]).name

@@ -45,7 +45,7 @@ def half_width(curve: np.ndarray, level: float = 0.5) -> float:
 
 
 def _correlation(tiles: Tensor) -> np.ndarray:
-    """(tiles, across, along) values -> (tiles, lags) autocorrelation along the last axis; its squared size if complex."""
+    """(tiles, across, along) values -> (tiles, lags) autocorrelation along the last axis, squared if complex."""
     length = tiles.shape[-1]
     products = torch.fft.ifft(intensity_of(torch.fft.fft(tiles, 2 * length)).sum(1))[:, : length // 2 + 1]
     products = products / torch.arange(length, length - products.shape[1], -1, device=tiles.device)
@@ -55,7 +55,7 @@ def _correlation(tiles: Tensor) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Tiles:
-    """Each tile's depth band, and its correlations along (depth, lines): of the envelope, then of any complex signal."""
+    """Each tile's depth band, and its correlations along (depth, lines): of the envelope, then of any signal."""
 
     bands: np.ndarray
     curves: list[tuple[np.ndarray, np.ndarray]]
