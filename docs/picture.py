@@ -27,7 +27,7 @@ maps = {
     "sliding window (XU, 3 mm)": qusnet.parametric_maps(scan, name, "3mm")[name][0],
     "qusnet's maps model": qusnet.load_model("maps").predict(scan)[name][0],
 }
-figure, axes = panels(4, size=(2.7, 2.8), sharey=True)
+figure, axes = panels(4, size=(2.8, 3.0), sharey=True)
 axes[0].imshow(decibels(scan.envelope[0]), "gray", vmin=-45, vmax=0, extent=(-13, 13, 34, 8))
 axes[0].set(title="simulated B-mode", ylabel="depth (mm)")
 for axis, (title, values) in zip(axes[1:], maps.items(), strict=True):

@@ -62,7 +62,8 @@ def test_shipped_models_on_real_phantoms(density, maps):
 def test_a_uniform_medium_gives_a_flat_map(maps, alpha):
     envelope = hk((300, 150), alpha)
     found = maps.predict(Scan(envelope))
-    assert found[ALPHA].mean() == pytest.approx(patch_statistics(envelope[None], ALPHA)[ALPHA][0], abs=0.12)
+    whole_region = np.log10(patch_statistics(envelope[None], "k_alpha")["k_alpha"][0])
+    assert found[ALPHA].mean() == pytest.approx(whole_region, abs=0.12)
     assert found["nakagami_m"].mean() == pytest.approx(
         patch_statistics(envelope[None], "nakagami_m")["nakagami_m"][0], abs=0.03
     )
