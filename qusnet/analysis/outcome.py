@@ -215,8 +215,13 @@ class Recipe:
         """Each slice's logit from a predictor that never saw its patient; without `folds`, one patient is left out at a
         time.
         """
-        logits = np.empty(len(slices.labels))
+        logits, random = np.empty(len(slices.labels)), np.random.default_rng(self.seed + repeat)
         for train, held in slices.folds(np.arange(len(logits)), folds or len(logits), self.seed + repeat):
+            if len(np.unique(slices.patients[held])) == 1:
+                # The held-out patient's class would be one short in training, and a head's bias would give that away.
+                rivals = np.unique(slices.patients[train][slices.labels[train] != slices.labels[held[0]]])
+                if len(rivals) > 1:
+                    train = train[slices.patients[train] != random.choice(rivals)]
             logits[held] = self.fit(slices, train).logits(slices, held)
         return logits
 
