@@ -4,9 +4,9 @@ source:
   _target_: qusnet.simulate.scenes.MixedScenes
   _partial_: true
   shape: [192, 128]
-  independent: 0.4
+  independent: 0.45
   envelope: 0.25
-  wide: 0.25
+  wide: 0.2
   coherent: 0.1
   group: 4  # frames per probe
 train: 6400

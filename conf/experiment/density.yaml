@@ -7,11 +7,11 @@ defaults:
 name: density
 data:
   train: 65536
-  val: 4096
+  val: 8192
   reuse: 3
 augment:
   depth_flips: true
 trainer:
   precision: bf16-mixed
-  max_epochs: 50
-  patience: 50
+  max_epochs: 24
+  patience: 24

@@ -9,11 +9,12 @@ objective: val/loss
 direction: minimize
 data:
   val: 256
-  reuse: 8
+  batch_size: 32
+  reuse: 12
 augment:
   depth_flips: true
   shift: 3
 trainer:
   precision: bf16-mixed
-  max_epochs: 48
-  patience: 48
+  max_epochs: 96
+  patience: 96

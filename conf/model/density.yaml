@@ -3,11 +3,11 @@ network:
   filters: 24
   width: 32
 optimizer:
-  _target_: torch.optim.AdamW
+  _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
-  lr: 3.0e-3
+  lr: 4.0e-3
   weight_decay: 0.03
-  fused: true
+  nesterov: true
 scheduler:
   _target_: qusnet.training.schedules.cosine
   _partial_: true

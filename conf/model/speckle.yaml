@@ -1,13 +1,13 @@
 network:
   _target_: qusnet.nets.speckle.SpeckleNet
-  widths: [32, 48, 64, 96]
+  widths: [32, 64, 80, 96]
   filters: 4
 optimizer:
-  _target_: torch.optim.AdamW
+  _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
-  lr: 3.0e-3
-  weight_decay: 0.03
-  fused: true
+  lr: 5.0e-3
+  weight_decay: 0.05
+  nesterov: true
 scheduler:
   _target_: qusnet.training.schedules.cosine
   _partial_: true

@@ -34,9 +34,9 @@ class MixedScenes:
 
     grid: Grid
     shape: tuple[int, int] = (192, 128)
-    independent: float = 0.4
+    independent: float = 0.45
     envelope: float = 0.25
-    wide: float = 0.25
+    wide: float = 0.2
     coherent: float = 0.1
     group: int = 4
 
