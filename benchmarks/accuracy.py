@@ -32,7 +32,8 @@ def main() -> None:
             )
         else:
             samples = LAWS["hk"].sample((REGIONS, 1024), seed=0, alpha=10**truth, k=k, sigma=1)
-        posterior, xu = qusnet.hk_posterior(samples, **prior), qusnet.patch_statistics(samples, "hk_log10_alpha")
+        posterior = qusnet.hk_posterior(samples, **prior)
+        xu = qusnet.patch_statistics(samples, "hk_log10_alpha")
         errors = (np.median(np.abs(estimate["hk_log10_alpha"] - truth[:, 0])) for estimate in (posterior, xu))
         covered = np.mean(
             (posterior["hk_log10_alpha_low"] <= truth[:, 0]) & (truth[:, 0] <= posterior["hk_log10_alpha_high"])

@@ -52,10 +52,8 @@ def width(profile: np.ndarray, step: float) -> float:
 def pulse_shape() -> dict[str, float]:
     """The `Probe` pulse that is closest to PyMUST's two-way pulse."""
     pulse, times = pymust.getpulse(array(), 2)
-    spectrum, frequency = (
-        np.abs(np.fft.rfft(pulse.ravel(), 1 << 16)),
-        np.fft.rfftfreq(1 << 16, np.diff(times.ravel())[0]),
-    )
+    spectrum = np.abs(np.fft.rfft(pulse.ravel(), 1 << 16))
+    frequency = np.fft.rfftfreq(1 << 16, np.diff(times.ravel())[0])
     (fc, bandwidth, flatness), _ = optimize.curve_fit(
         lambda f, fc, bandwidth, flatness: 0.5 ** np.abs((f / fc - 1) * 2 / bandwidth) ** flatness,
         frequency[:2000],

@@ -12,10 +12,8 @@ from qusnet.stats.kernels import cuda, layout, reference
 
 def kernels(scale: float) -> Iterator[Row]:
     rows = torch.from_numpy(envelope(round(4096 * scale), 8192)).cuda()
-    frames, ones = (
-        rows.view(-1)[: rows.numel() >> 19 << 19].view(-1, 2048, 256),
-        torch.ones(len(rows) // 64, device="cuda"),
-    )
+    frames = rows.view(-1)[: rows.numel() >> 19 << 19].view(-1, 2048, 256)
+    ones = torch.ones(len(rows) // 64, device="cuda")
     for name, arguments in (
         ("patch_sums", (rows, 0.5, True)),
         ("window_means", (frames, ones, ones * 1e-9, layout.LOGS, 1.0, (128, 16), (1, 1))),

@@ -72,7 +72,8 @@ def training_steps(scale: float, device: str = "cpu") -> Iterator[Row]:
 
 def inference(scale: float, device: str = "cpu") -> Iterator[Row]:
     frame = torch.from_numpy(envelope(max(round(256 * scale), 64), 128)).to(device)
-    scan, deeplab = qusnet.Scan(frame), DeepLab().eval().to(device, memory_format=torch.channels_last)
+    scan = qusnet.Scan(frame)
+    deeplab = DeepLab().eval().to(device, memory_format=torch.channels_last)
     with torch.no_grad():
         baseline = seconds(lambda: deeplab({"image": frame[None]}))
     yield Row(

@@ -48,9 +48,7 @@ def hk(shape, alpha, k=0.0, seed=0):
 
 
 def speckle(shape, cell=(8, 3), seed=0, scatterers=None):
-    """Baseband speckle through a Gaussian point-spread function; fully developed unless `scatterers` per cell are
-    given.
-    """
+    """Baseband speckle through a Gaussian point-spread function, developed or of `scatterers` per cell."""
     field = complex_noise(shape, seed)
     if scatterers is not None:
         random = np.random.default_rng(seed + 1000)

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
 from qusnet.nets.store import read_tensors
+from qusnet.scan.cell import Cell
 
 ALPHA = "hk_log10_alpha"
 
@@ -92,6 +93,17 @@ def test_tiles_leave_no_seams(maps, monkeypatch):
     whole = maps.predict(scan)[ALPHA]
     monkeypatch.setattr("qusnet.analysis.models.TILE", 256)
     np.testing.assert_allclose(maps.predict(scan)[ALPHA], whole, atol=2e-3)
+
+
+def test_tiles_of_a_changing_beam_leave_no_seams(maps, monkeypatch):
+    """Each tile is whitened by its own spectrum, so neighbours disagree a little where they meet."""
+    field = np.vstack([speckle((700, 64), cell, scatterers=3) for cell in ((1.7, 1.7), (2.6, 2.6))])
+    monkeypatch.setattr("qusnet.analysis.models.TILE", 256)
+    scan = Scan(field)
+    monkeypatch.setattr(scan, "cell", Cell(2.0, 2.0))
+    steps = np.abs(np.diff(maps.predict(scan)[ALPHA][0], axis=0)).mean(1)
+    joins = np.arange(256, 1400, 256) - 1
+    assert steps[joins].sum() < 1.5 * (steps[joins - 4] + steps[joins + 4]).sum() / 2
 
 
 def test_padding_and_masked_samples_give_nan_and_have_no_say(maps, density):

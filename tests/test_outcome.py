@@ -8,7 +8,7 @@ from sklearn import metrics as sklearn_metrics
 
 from qusnet.analysis import features
 from qusnet.analysis.features import FeatureSettings
-from qusnet.analysis.outcome import Recipe, Slices
+from qusnet.analysis.validation import Recipe, Slices
 from qusnet.nets.heads import HEADS
 from qusnet.report import metrics
 

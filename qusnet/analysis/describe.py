@@ -1,5 +1,7 @@
 """What is known, assumed and measured about a scan, as text."""
 
+import math
+
 import torch
 
 from qusnet.scan.scan import Scan
@@ -19,7 +21,7 @@ def _layout(scan: Scan) -> str:
     geometry = scan.geometry
     if geometry.angle_step:
         return (
-            f"fan of {geometry.angle_step * (scan.shape[2] - 1) * 57.29578:.1f} degrees, "
+            f"fan of {math.degrees(geometry.angle_step * (scan.shape[2] - 1)):.1f} degrees, "
             f"probe radius {geometry.radius * 1e3:.4g} mm"
         )
     return f"{geometry.pitch * 1e3:.4g} mm apart" if geometry.pitch else "spacing unknown"

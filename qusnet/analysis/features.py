@@ -1,26 +1,18 @@
-"""Texture features of a cohort's slices, cached by content and settings."""
+"""Texture features of one slice of a tumour."""
 
 import hashlib
-import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
-from tqdm import tqdm
 
 from qusnet.analysis.maps import corrected_frames
-from qusnet.analysis.models import Model, load_model
+from qusnet.analysis.models import Model
 from qusnet.errors import InputError, unknown
-from qusnet.files import write_json
-from qusnet.scan.cohort import Entry
 from qusnet.scan.scan import Scan
 from qusnet.stats.maps import Frames, MapPlan, map_chunks
 from qusnet.texture.fractal import check_window, fractal_dimension, masked_moments, mirror
@@ -192,65 +184,3 @@ class Slice:
                 raise InputError(f"the model gives no {name} within its mask")
             features |= {f"{name}_mean": float(np.nanmean(inside)), f"{name}_deviation": float(np.nanstd(inside))}
         return features
-
-
-def default_cache() -> Path:
-    return Path(os.environ.get("QUSNET_CACHE") or Path.home() / ".cache" / "qusnet")
-
-
-def _masked_frames(entry: Entry) -> tuple[Scan, dict[int, np.ndarray]]:
-    """A row's scan, and the mask of each of its frames that has a tumour; all of every frame if there is no mask."""
-    scan, mask = entry.open()
-    inside = np.broadcast_to(True if mask is None else mask.labels > 0, scan.shape)
-    return scan, {frame: inside[frame] for frame in range(scan.shape[0]) if inside[frame].any()}
-
-
-def slices_of(entry: Entry, settings: FeatureSettings, device: torch.device) -> Iterator[tuple[int, Slice]]:
-    scan, masks = _masked_frames(entry)
-    return (
-        (frame + (entry.frame or 0), Slice(scan.frames(frame, frame + 1), torch.tensor(mask).to(device), settings))
-        for frame, mask in masks.items()
-    )
-
-
-def _groups(settings: FeatureSettings) -> list[tuple[str, Any, Callable[[Slice], dict[str, float]]]]:
-    """Each group of features: its columns' prefix, what it depends on besides the slice, and its function."""
-    shared = (settings.window, list(settings.fractal_windows))
-    groups: list[Any] = [("", (law, shared), partial(Slice.packet_features, law=law)) for law in settings.laws]
-    if settings.scales:
-        groups.append(("", (settings.order, settings.scales, shared), Slice.harmonic_features))
-    for name in settings.models:
-        model = load_model(name)
-        weights = hashlib.blake2b(
-            b"".join(values.numpy().tobytes() for values in model.network.state_dict().values())
-        ).hexdigest()
-        groups.append((f"model_{Path(name).stem}_", weights, partial(Slice.model_features, model=model)))
-    return groups
-
-
-def cohort_features(
-    entries: Sequence[Entry], settings: FeatureSettings, device: torch.device, cache: Path | None = None
-) -> pd.DataFrame:
-    """One row per slice: the columns of `IDENTITY`, then the features.
-
-    Every row is checked before the long work starts.
-    """
-    groups, folder = _groups(settings), (cache or default_cache()) / "features"
-    total = sum(len(_masked_frames(entry)[1]) for entry in tqdm(entries, "checking", disable=None, leave=False))
-    rows = []
-    with tqdm(total=total, desc="features", unit="slice", mininterval=1) as progress:
-        for entry in entries:
-            for frame, piece in slices_of(entry, settings, device):
-                row = dict(
-                    zip(IDENTITY, (entry.scan.name, frame, entry.patient, entry.lesion, entry.label), strict=True)
-                )
-                for prefix, depends_on, compute in groups:
-                    with entry.blamed():
-                        key = hashlib.blake2b(repr((FORMAT, piece.digest, depends_on)).encode(), digest_size=16)
-                        path = folder / f"{key.hexdigest()}.json"
-                        if not path.exists():
-                            write_json(path, compute(piece))
-                    row |= {prefix + name: value for name, value in json.loads(path.read_text("utf-8")).items()}
-                rows.append(row)
-                progress.update()
-    return pd.DataFrame(rows)

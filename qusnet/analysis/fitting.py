@@ -1,5 +1,6 @@
 """Fitting envelope laws to regions and ranking them."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,7 +36,7 @@ def fit_records(sums: PatchSums, families: Iterable[str]) -> list[list[dict[str,
                     "at_bound": law.bounded and columns["at_bound"][region],
                 }
             )
-    ranked = (sorted(region, key=lambda fit: fit["ks"] if fit["ks"] == fit["ks"] else 2) for region in fits)
+    ranked = (sorted(region, key=lambda fit: math.inf if math.isnan(fit["ks"]) else fit["ks"]) for region in fits)
     return [[{**fit, "rank": rank} for rank, fit in enumerate(region, 1)] for region in ranked]
 
 

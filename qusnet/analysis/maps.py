@@ -202,9 +202,8 @@ def parametric_maps(
     Args:
         scan_or_envelope: A `Scan`, or a (depth, lines) or (frames, depth, lines) linear envelope.
         names: Statistics, such as ``nakagami_m`` or ``hk_log10_alpha``. ``flags`` gives the bits of `Flag`.
-        window: Samples, or text such as ``3mm``, ``8cells`` or ``3pulses``; three sizes also span frames. The default
-            is
-            10 x 10 measured resolution cells.
+        window: Samples, or text such as ``3mm``, ``8cells`` or ``3pulses``; three sizes also span frames.
+            The default is 10 x 10 measured resolution cells.
         stride: Keep every n-th window, along depth and lines, or along each of two or three axes.
         mask: Samples outside it never enter a window, nor do windows mix its labels. A 2D mask serves every frame.
         min_valid: The least fraction of a window that must be valid; otherwise its values are NaN.

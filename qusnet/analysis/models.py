@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -22,6 +23,7 @@ from qusnet.stats.sums import Estimates
 
 TILE = 1024
 """Frames larger than this, in samples on the network's grid, are mapped in overlapping tiles."""
+_FADE = 64  # samples on either side of a join over which one tile fades into the next
 _SAMPLES_AT_ONCE = 1 << 18  # of patches; 32 times more on a GPU
 
 
@@ -104,28 +106,29 @@ def _classify(network: Classifier, batch: Batch, native: tuple[int, ...], overla
     }
 
 
+def _tiles(length: int, network: Mapper, device: torch.device) -> list[tuple[slice, Tensor]]:
+    """Overlapping spans along one axis, each with weights for its samples. The weights sum to 1 everywhere."""
+    margin = -(-max(network.reach, _FADE) // network.multiple) * network.multiple
+    step = length if length <= TILE + 2 * margin else TILE
+    tiles = []
+    for start in range(0, length, step):
+        span = slice(max(start - margin, 0), min(start + step + margin, length))
+        place = torch.arange(span.start, span.stop, device=device)
+        risen, passed = (((place - join) / (2 * _FADE) + 0.5).clamp(0, 1) for join in (start, start + step))
+        tiles.append((span, (risen if start else torch.ones_like(risen)) - passed * (start + step < length)))
+    return tiles
+
+
 def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimates:
-    """Tiles overlap by more than the network can see, so they join without seams."""
-    depth, lines = batch["valid"].shape[1:]
-    margin = -(-network.reach // network.multiple) * network.multiple
-    maps = torch.empty(len(batch["valid"]), len(network.outputs), depth, lines, device=batch["valid"].device)
-
-    def spans(length: int) -> list[tuple[int, int, int, int]]:
-        step = length if length <= TILE + 2 * margin else TILE
-        return [
-            (max(start - margin, 0), start, min(start + step, length), min(start + step + margin, length))
-            for start in range(0, length, step)
-        ]
-
-    for top, first_row, last_row, bottom in spans(depth):
-        for left, first_line, last_line, right in spans(lines):
-            extra = (0, -(right - left) % network.multiple, 0, -(bottom - top) % network.multiple)
-            tile = {name: functional.pad(batch[name][:, top:bottom, left:right], extra) for name in ("signal", "valid")}
-            inputs = network.prepare({**tile, "sampling": batch["sampling"]})
-            outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
-            maps[..., first_row:last_row, first_line:last_line] = outputs[
-                ..., first_row - top : last_row - top, first_line - left : last_line - left
-            ]
+    """Tiles overlap by as much as the network can see. They also fade into each other, since it may adapt to each."""
+    frames, depth, lines = batch["valid"].shape
+    maps = torch.zeros(frames, len(network.outputs), depth, lines, device=batch["valid"].device)
+    for (rows, down), (columns, across) in product(*(_tiles(size, network, maps.device) for size in (depth, lines))):
+        extra = (0, -len(across) % network.multiple, 0, -len(down) % network.multiple)
+        tile = {name: functional.pad(batch[name][:, rows, columns], extra) for name in ("signal", "valid")}
+        inputs = network.prepare({**tile, "sampling": batch["sampling"]})
+        outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
+        maps[..., rows, columns].addcmul_(outputs[..., : len(down), : len(across)], down[:, None] * across)
     return {name: stretch(values, native) for name, values in zip(network.outputs, maps.unbind(1), strict=True)}
 
 
@@ -149,7 +152,8 @@ class Model:
             raise InputError(f"overlap is a fraction from 0 to below 1, not {overlap}")
         labels = None if mask is None else label_frames(mask, scan.shape)
         check_fits(self.network, scan)
-        network, count = self.network.to(device), max(frames_at_once(scan.shape, device) // 4, 1)
+        network = self.network.to(device)
+        count = max(frames_at_once(scan.shape, device) // 4, 1)
 
         @torch.no_grad()
         def predict(run: slice) -> Estimates:

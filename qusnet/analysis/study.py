@@ -1,4 +1,4 @@
-"""The region study: place regions in labelled scans, fit every law to each, and compare media, diagnoses and depths."""
+"""The region study: place regions in labelled scans, and fit every law to each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,6 @@ from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import in_samples
 from qusnet.stats.catalogue import lookup
 from qusnet.stats.correlation import effective_samples
-from qusnet.stats.laws import LAWS
 from qusnet.stats.posterior import MIN_SAMPLES, posterior_of
 from qusnet.stats.sums import PatchSums
 
@@ -36,8 +35,7 @@ class StudySettings:
     """How regions are placed and fitted.
 
     Attributes:
-        size: A cylinder's diameter and length, or a rectangle's sides, as a `Size`; or ``whole`` for each medium
-            entire.
+        size: A cylinder's diameter and length, or a rectangle's sides, as a `Size`. ``whole`` takes each medium.
         depths: Region centres in metres; by default three depths spread over each scan's media.
         regions: The most regions for each medium, scan and depth.
         sectors: Media to cut into sectors. So is any medium too thin for a cylinder.
@@ -124,7 +122,8 @@ class Study:
 
     def _slab(self, scan: Scan, rows: slice) -> tuple[NDArray, NDArray]:
         """The corrected envelope within some rows, NaN on padding, and where it is clipped."""
-        gain, shape = gain_for(scan, self.settings.compensate), (scan.shape[0], rows.stop - rows.start, scan.shape[2])
+        gain = gain_for(scan, self.settings.compensate)
+        shape = (scan.shape[0], rows.stop - rows.start, scan.shape[2])
         if np.prod(shape) > 1 << 28:
             raise InputError(
                 f"{' x '.join(map(str, shape))} samples at one depth are too many; choose some frames with --frames"
@@ -232,40 +231,3 @@ def _position(region: Region, first_frame: int) -> dict[str, int]:
             strict=True,
         )
     )
-
-
-def best_shares(fits: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame:
-    """Percent of each medium's and diagnosis's regions that each family fits best."""
-    rivals = fits[~fits.family.isin(without)]
-    best = rivals.loc[rivals.groupby("region")["rank"].idxmin()]
-    shares = pd.crosstab([best.medium, best.diagnosis], best.family, normalize="index") * 100
-    return shares[shares.sum().sort_values(ascending=False).index]
-
-
-def shape_analysis(fits: pd.DataFrame) -> list[dict[str, Any]]:
-    """For each medium and diagnosis with enough regions: a GEV fit to the generalized gamma's a, and a normal fit to
-    its c.
-    """
-    from statsmodels.stats.diagnostic import lilliefors
-
-    records = []
-    for (medium, diagnosis), group in fits[fits.family == "generalized_gamma"].groupby(
-        ["medium", "diagnosis"], sort=False
-    ):
-        if len(group) >= 8 and group.a.nunique() > 1:
-            (a,), (c,) = (
-                fit_records(PatchSums(torch.tensor(group[name].to_numpy())[None]), [law])[0]
-                for name, law in (("a", "gev"), ("c", "normal"))
-            )
-            record = {
-                "medium": medium,
-                "diagnosis": diagnosis,
-                "regions": len(group),
-                "correlation of a and c": group.a.corr(group.c),
-            }
-            for name, fit in (("a", a), ("c", c)):
-                record |= {f"{name}: {key}": fit["parameters"][key] for key in LAWS[fit["family"]].parameters} | {
-                    f"{name}: KS": fit["ks"]
-                }
-            records.append(record | {"c: Lilliefors p": lilliefors(group.c.to_numpy())[1]})
-    return records

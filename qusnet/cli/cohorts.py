@@ -39,7 +39,7 @@ def register(commands: Any) -> None:
 
 
 def _table(options: argparse.Namespace, settings: Any) -> Any:
-    from qusnet.analysis.features import cohort_features
+    from qusnet.analysis.feature_table import cohort_features
     from qusnet.arrays import pick_device
     from qusnet.scan.cohort import read_cohort
 
@@ -59,17 +59,11 @@ def _write(options: argparse.Namespace, tables: dict[str, Any], record: dict[str
 
 
 def run_features(options: argparse.Namespace) -> None:
-    from dataclasses import asdict, fields
+    from dataclasses import asdict
 
     from qusnet.analysis.features import FORMAT, FeatureSettings
 
-    settings = FeatureSettings(
-        **{
-            field.name: value
-            for field in fields(FeatureSettings)
-            if (value := getattr(options, field.name)) is not None
-        }
-    )
+    settings = FeatureSettings(**shared.fields_given(options, FeatureSettings))
     _write(options, {"features.csv": _table(options, settings)}, {"features": {"format": FORMAT, **asdict(settings)}})
 
 

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +88,11 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+
+
+def fields_given(options: argparse.Namespace, kind: Any) -> dict[str, Any]:
+    """The options that were given and are fields of the dataclass `kind`."""
+    return {field.name: value for field in fields(kind) if (value := getattr(options, field.name, None)) is not None}
 
 
 def facts_of(options: argparse.Namespace) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """qusnet simulate"""
 
 import argparse
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +57,6 @@ def register(commands: Any) -> None:
         parser.add_argument("--seed", type=int, default=0)
 
 
-def _given(options: argparse.Namespace, kind: Any) -> dict[str, Any]:
-    return {field.name: value for field in fields(kind) if (value := getattr(options, field.name, None)) is not None}
-
-
 def _phantom(options: argparse.Namespace, folder: Path) -> None:
     import random
 
@@ -78,7 +74,7 @@ def _phantom(options: argparse.Namespace, folder: Path) -> None:
         name: share * probe.focus
         for name, share in {"top": 0.4, "height": 1.2, "width": 1.2, "slab": 0.04, "diameter": 0.48}.items()
     }
-    settings: dict[str, Any] = sizes | _given(options, Phantom) | {"probe": probe}
+    settings: dict[str, Any] = sizes | shared.fields_given(options, Phantom) | {"probe": probe}
     write_phantom(
         folder,
         Phantom(**settings),
@@ -101,6 +97,6 @@ def run(options: argparse.Namespace) -> None:
         elif options.shape and len(options.shape) != 2:
             raise InputError("--shape is two sizes, as 128x112")
         else:
-            write_tumours(scratch, Tumours(**_given(options, Tumours)), options.patients)
+            write_tumours(scratch, Tumours(**shared.fields_given(options, Tumours)), options.patients)
         write_settings(scratch, shared.record_of(options))
     print(f"Cohort table: {(options.out / COHORT).resolve()}")

@@ -66,7 +66,8 @@ class DensityNet(Classifier):
     def __init__(self, filters: int = 24, width: int = 32) -> None:
         super().__init__()
         self.refocus = Refocus(filters, (5, 13), _CELL)
-        self.envelope_view, self.phase_view = _View(1, width, logs=True), _View(filters, width, logs=False)
+        self.envelope_view = _View(1, width, logs=True)
+        self.phase_view = _View(filters, width, logs=False)
         self.from_envelope = _decision(self.envelope_view.size + 2, 4 * width)
         self.from_both = _decision(self.envelope_view.size + self.phase_view.size + 2, 4 * width)
 

@@ -1,6 +1,4 @@
-"""The scatterer-density classifiers of Tehrani et al.: a CNN, an MLP on patch statistics, their fusion, and classical
-heads.
-"""
+"""The density classifiers of Tehrani et al.: a CNN, an MLP on patch statistics, their fusion, and classical heads."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -96,7 +94,8 @@ class FusedClassifier(Classifier):
         if not channels and not statistics:
             raise InputError("the classifier needs image channels, statistics or both")
         self.channels, self.exponent = tuple(channels), exponent
-        self.patch, self.grid = (patch[0], patch[1]), Grid((cell[0], cell[1]), upsample=True)
+        self.patch = (patch[0], patch[1])
+        self.grid = Grid((cell[0], cell[1]), upsample=True)
         self.parts = nn.ModuleDict()
         if channels:
             self.parts["cnn"] = _cnn(len(channels), widths, stem_stride, dropout)
@@ -157,7 +156,8 @@ class ClassicalClassifier(Classifier):
         if head not in HEADS:
             raise unknown("head", head, HEADS)
         self.head, self.exponent = HEADS[head](), exponent
-        self.patch, self.grid = (patch[0], patch[1]), Grid((cell[0], cell[1]), upsample=True)
+        self.patch = (patch[0], patch[1])
+        self.grid = Grid((cell[0], cell[1]), upsample=True)
 
     def prepare(self, batch: Batch) -> Batch:
         return {"features": patch_features(magnitude(batch["signal"]), self.exponent)}

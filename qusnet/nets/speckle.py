@@ -69,7 +69,7 @@ class SpeckleNet(Mapper):
     outputs = ("hk_log10_alpha", "hk_log10_alpha_low", "hk_log10_alpha_high", "nakagami_m")
     reach = 448
 
-    def __init__(self, widths: Sequence[int] = (32, 48, 64, 96), filters: int = 4) -> None:
+    def __init__(self, widths: Sequence[int] = (32, 64, 80, 96), filters: int = 4) -> None:
         super().__init__()
         self.multiple, self.views = _BLOCK << len(widths) - 1, len(_FLOORS) + filters
         self.refocus = Refocus(filters, (3, 9), _CELL, sharpening=0)

@@ -55,7 +55,9 @@ class MapJob:
 
     def write(self, scan: Scan, mask: Mask | None, folder: Path, title: str, record: dict[str, Any]) -> None:
         mapping = Mapping(scan, [*self.parameters, FLAGS], self.settings, mask, self.device)
-        chunks, stride, shape = self._chunks(scan, mask, mapping), mapping.plan.stride, mapping.shape
+        chunks = self._chunks(scan, mask, mapping)
+        stride = mapping.plan.stride
+        shape = mapping.shape
         labels = None if mask is None else mask.labels[:: stride[0], :: stride[1], :: stride[2]]
         shown = (
             int(np.count_nonzero(labels, (1, 2)).argmax())
@@ -66,13 +68,12 @@ class MapJob:
             mean = Average()
             for maps in chunks:
                 mean.add(maps)
-            chunks, shape = iter([{name: values[None] for name, values in mean.result().items()}]), (1, *shape[1:])
+            chunks = iter([{name: values[None] for name, values in mean.result().items()}])
+            shape = (1, *shape[1:])
             labels = None if labels is None else labels.max(0, keepdims=True)
 
-        files, summary = (
-            MapFiles(folder, shape, self.exports),
-            RegionSummary(labels, mask.names if mask else {1: "whole scan"}, shape),
-        )
+        files = MapFiles(folder, shape, self.exports)
+        summary = RegionSummary(labels, mask.names if mask else {1: "whole scan"}, shape)
         for maps in chunks:
             arrays = {name: values.cpu().numpy() for name, values in maps.items()}
             files.add(arrays)

@@ -1,23 +1,19 @@
-"""Cross-validation of an outcome predictor: its scores, its comparisons and their figures."""
+"""Scores, comparisons and figures of a cross-validated outcome predictor."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
-from tqdm import tqdm
 
 from qusnet.analysis.features import IMAGES, Slice
-from qusnet.analysis.outcome import Recipe, Slices
+from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices
 from qusnet.report import metrics
 from qusnet.report.page import Page
 from qusnet.report.plots import decibels, draw_bars, draw_image, draw_roc, panels
 from qusnet.texture import fractal_dimension, lacunarity_map
-
-LEFT_OUT = "leave one patient out"
 
 
 def all_scores(labels: NDArray, logits: NDArray, rows: NDArray | slice = slice(None)) -> dict[str, float]:
@@ -58,38 +54,14 @@ def score_table(page: Page, title: str, prefix: str, slices: Slices, logits: NDA
     return flat
 
 
-@dataclass
+@dataclass(frozen=True)
 class Validation:
-    """Out-of-fold logits of a recipe and its rivals. Each scheme has (repeats, slices) logits per (family, law)."""
+    """The `logits` that `cross_validate` gave for a recipe and its rivals."""
 
     recipe: Recipe
     slices: Slices
-    folds: Sequence[int]
     repeats: int
-    compare: bool
-    logits: dict[tuple[str, str], dict[str, NDArray]] = field(default_factory=dict)
-
-    def run(self) -> NDArray:
-        """Returns the recipe's own logits with one patient left out at a time."""
-        main, laws = self.recipe, self.recipe.settings.laws if self.recipe.family != "chw" else [self.recipe.law]
-        rivals = (
-            [(family, law) for law in laws if law in main.settings.laws for family in ("fractal", "plain")]
-            if self.compare
-            else []
-        )
-        for family, law in tqdm(
-            dict.fromkeys([(main.family, main.law), *rivals]), "validating", disable=None, leave=False
-        ):
-            recipe = replace(main, family=family, law=law)
-            repeated = {
-                f"{count}-fold": np.stack(
-                    [recipe.out_of_fold(self.slices, count, repeat) for repeat in range(self.repeats)]
-                )
-                for count in self.folds
-                if self.repeats
-            }
-            self.logits[family, law] = {LEFT_OUT: recipe.out_of_fold(self.slices)[None], **repeated}
-        return self.logits[main.family, main.law][LEFT_OUT][0]
+    logits: dict[tuple[str, str], dict[str, NDArray]]
 
     def _repeats(self, key: tuple[str, str], scheme: str, score: str) -> NDArray:
         if score == "tumour_auc":
@@ -215,7 +187,8 @@ def draw_cases(page: Page, cases: dict[str, Slice]) -> None:
     """
     figure, axes = panels(4 * len(cases), size=(3.3, 3.0))
     for row, (label, case) in enumerate(cases.items()):
-        window, m = case.settings.fractal_windows[0], case.images(["nakagami_m"])["nakagami_m"].cpu().numpy()
+        window = case.settings.fractal_windows[0]
+        m = case.images(["nakagami_m"])["nakagami_m"].cpu().numpy()
         dimension = fractal_dimension(m, window)
         pictures = {
             f"{label}: B-mode (dB)": decibels(case.scan.envelope[0]),

@@ -65,7 +65,6 @@ class Canvas:
             if self.physical
             else (0, lines, depth, 0)
         )
-        self._shape = (depth, lines)
 
         envelope = magnitude(
             scan.corrected(slice(frame, frame + 1), torch.device("cpu"), scan.depth_gain.cpu().sqrt()).signal

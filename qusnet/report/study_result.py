@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from qusnet.analysis.study import Study, best_shares, shape_analysis
+from qusnet.analysis.comparison import best_shares, shape_analysis
+from qusnet.analysis.study import Study
 from qusnet.report.export import write_csv
 from qusnet.report.overlay import Canvas
 from qusnet.report.page import Page
@@ -70,7 +71,8 @@ def _placement(page: Page, study: Study) -> None:
 
 def _ks_boxes(fits: pd.DataFrame, by: str) -> Figure:
     """A panel per medium, with a box for each family and each value of the column `by`."""
-    families, groups = fits.groupby("family").ks.median().sort_values().index, list(fits[by].unique())
+    families = fits.groupby("family").ks.median().sort_values().index
+    groups = list(fits[by].unique())
     figure, axes = panels(fits.medium.nunique(), 3, (4.6, 3.3), sharey=True)
     for axis, (medium, own) in zip(axes, fits.groupby("medium", sort=False), strict=True):
         for index, group in enumerate(groups):
@@ -102,11 +104,8 @@ def _histograms(study: Study) -> Figure:
         heights = np.histogram(samples, edges)[0] / len(samples) / edges[1]
         axis.stairs(heights, edges, fill=True, color="0.82")
         x = np.linspace(edges[1] / 4, edges[-1], 200)
-        for fit in (
-            fit
-            for fit in study.fits
-            if fit["region"] == region and (fit["rank"] <= 4 or fit["family"] == "rayleigh") and fit["ks"] == fit["ks"]
-        ):
+        fits = [fit for fit in study.fits if fit["region"] == region and np.isfinite(fit["ks"])]
+        for fit in (fit for fit in fits if fit["rank"] <= 4 or fit["family"] == "rayleigh"):
             colour = f"C{list(study.settings.families).index(fit['family']) % 10}"
             axis.plot(
                 x,

@@ -43,7 +43,8 @@ def _edges(steps: Tensor) -> Tensor:
 
 def _smooth_mean(values: Tensor, kept: Tensor, otherwise: Tensor | float) -> Tensor:
     """(rows,) local means of the kept (frames, columns, rows) values, fading to `otherwise` where none is near."""
-    total, count = torch.where(kept, values, 0).sum((0, 1)).double(), kept.sum((0, 1)).double()
+    total = torch.where(kept, values, 0).sum((0, 1)).double()
+    count = kept.sum((0, 1)).double()
     prior = 0.1 * count.mean() + 1e-9
     return (smooth(total, _SMOOTHING_BLOCKS) + prior * otherwise) / (smooth(count, _SMOOTHING_BLOCKS) + prior)
 
@@ -51,7 +52,8 @@ def _smooth_mean(values: Tensor, kept: Tensor, otherwise: Tensor | float) -> Ten
 def depth_gain(envelope: Tensor, cell: Cell) -> Tensor:
     """(depth,) amplitude gain, with a median of 1, of (frames, depth, lines) envelopes in which NaN marks padding."""
     _, depth, lines = envelope.shape
-    height, width = max(round(_BLOCK_CELLS[0] * cell.depth), 3), min(max(round(_BLOCK_CELLS[1] * cell.lines), 6), lines)
+    height = max(round(_BLOCK_CELLS[0] * cell.depth), 3)
+    width = min(max(round(_BLOCK_CELLS[1] * cell.lines), 6), lines)
     if depth < 4 * height:
         return torch.ones(depth, device=envelope.device)
     levels = _block_levels(envelope, height, width)

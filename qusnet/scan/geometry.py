@@ -48,10 +48,8 @@ class Geometry:
     def samples(self, across: NDArray, down: NDArray, line_count: int) -> tuple[NDArray, NDArray]:
         """The inverse of `positions`."""
         if self.angle_step:
-            along, offset = (
-                np.hypot(across, down + self.radius) - self.radius,
-                np.arctan2(across, down + self.radius) / self.angle_step,
-            )
+            along = np.hypot(across, down + self.radius) - self.radius
+            offset = np.arctan2(across, down + self.radius) / self.angle_step
         else:
             along, offset = down, across / self.pitch
         rows, lines = np.broadcast_arrays((along - self.start_depth) / self.depth_step, offset + (line_count - 1) / 2)

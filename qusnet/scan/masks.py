@@ -67,7 +67,8 @@ def _oriented(values: NDArray, shape: tuple[int, ...], customary: tuple[int, ...
     """With its axes in the scan's order. The format's custom decides if several orders fit."""
     values = values.squeeze()
     if values.ndim == 2:
-        values, customary = values[None], (0, 1, 2) if customary[1] < customary[2] else (0, 2, 1)
+        values = values[None]
+        customary = (0, 1, 2) if customary[1] < customary[2] else (0, 2, 1)
     for order in (customary, *permutations(range(3))) if values.ndim == 3 else ():
         if values.transpose(order).shape in (tuple(shape), (1, *shape[1:])):
             return values.transpose(order)

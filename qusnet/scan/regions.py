@@ -27,9 +27,7 @@ def disc(slices: int, lines: int) -> NDArray:
 
 
 def cylinders(slab: NDArray, section: NDArray, most: int, random: np.random.Generator) -> list[Region]:
-    """Up to `most` randomly placed, disjoint cylinders that lie wholly within the medium and span all of the `slab`'s
-    depth.
-    """
+    """Up to `most` random, disjoint cylinders that lie wholly within the medium and span the `slab`'s depth."""
     free = np.asarray(slab.all(1))
     regions: list[Region] = []
     height, width = section.shape

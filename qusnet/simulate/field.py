@@ -56,9 +56,7 @@ class Field:
 
     @cached_property
     def focal_cell(self) -> float:
-        """Size of the -6 dB resolution cell at the focus: an ellipsoid cut by the slab, or an area if there is no
-        elevation.
-        """
+        """The -6 dB cell at the focus: the volume of an ellipsoid cut by the slab, or an area without elevation."""
         depth, across, elevation = beam_at(self.probe, self.probe.focus).widths
         return (
             math.pi / 4 * depth * across * (min(2 / 3 * elevation, self.slab or math.inf) if self.probe.height else 1)
@@ -189,9 +187,7 @@ class Field:
         return self._filter(self._drop(owner, z, x, y, to_normal(amplitude).mul_(weight), top), top) / math.sqrt(size)
 
     def _edges(self, tiles: int, size: int, domain: int) -> tuple[Tensor, Tensor]:
-        """Tile edges along one axis as fractions of the domain, and each tile's source; the margin repeats both
-        borders.
-        """
+        """Tile edges on one axis, as fractions of the domain, and each tile's source. The margin repeats borders."""
         inner = torch.linspace(0, size / domain, tiles + 1, device=self.device)
         edges = torch.cat([inner, (inner[-1:] + 1) / 2, torch.ones(1, device=self.device)])
         return edges, torch.tensor([*range(tiles), tiles - 1, 0]).to(self.device)

@@ -44,11 +44,9 @@ class HKScenes:
             layouts = self.layouts if limits[0] != limits[1] else {"uniform": 1.0}
             return spread(shapes.layout(streams.child(name), (self.shape[0], self.shape[1]), layouts), limits)
 
-        log10_alpha, sigma, k = (
-            scene("alpha", self.log10_alpha),
-            10 ** scene("sigma", self.log10_sigma),
-            scene("k", self.k),
-        )
+        log10_alpha = scene("alpha", self.log10_alpha)
+        sigma = 10 ** scene("sigma", self.log10_sigma)
+        k = scene("k", self.k)
         return {
             "signal": magnitude(hk_samples(streams, log10_alpha, k)) * sigma,
             "sampling": torch.ones(len(streams), 2, device=streams.device),

@@ -78,10 +78,9 @@ class FieldPatches:
 
 @dataclass(frozen=True)
 class RandomProbePatches:
-    """Patches from random probes, depths, sampling, gain slopes, brightness steps and noise; each run of `group` shares
-    a probe.
+    """Patches from random probes, depths, sampling, gain slopes, brightness steps and noise.
 
-    `sparse` and `dense` are ranges of scatterers per focal resolution cell.
+    Each run of `group` shares a probe. `sparse` and `dense` are ranges of scatterers per focal resolution cell.
     """
 
     grid: Grid

@@ -19,8 +19,7 @@ _MAX_SAMPLES = 1 << 23
 
 @dataclass(frozen=True)
 class Phantom:
-    """A block of scatterers, with a round inclusion at its centre if `inclusion` gives one a density. Lengths in
-    metres.
+    """A block of scatterers, with a round, central inclusion if `inclusion` gives its density. Lengths in metres.
 
     Attributes:
         density: Scatterers per focal resolution cell.
@@ -67,7 +66,8 @@ class Phantom:
         top = torch.full((len(streams),), self.top, device=device)
 
         echoes = field.echoes(streams, top, density.expand(len(streams), -1, -1), brightness)
-        density, brightness = pick_frames(density, field.shape), pick_frames(brightness, field.shape)
+        density = pick_frames(density, field.shape)
+        brightness = pick_frames(brightness, field.shape)
         if self.k:
             echoes = scanner.add_coherent(echoes, streams, self.k * brightness)
         log10_alpha = (density * field.alpha_per_density(top[:1], field.shape[0])).log10()

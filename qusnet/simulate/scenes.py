@@ -44,7 +44,8 @@ class MixedScenes:
         return by_group(streams, self.group, self._scenes)
 
     def _scenes(self, streams: Streams) -> Batch:
-        shape, draw = (self.shape[0], self.shape[1]), random.Random(key_of(streams.keys[0], "source"))
+        shape = (self.shape[0], self.shape[1])
+        draw = random.Random(key_of(streams.keys[0], "source"))
         level = shapes.layout(streams.child("alpha"), shape, _LAYOUTS)
         log10_alpha = torch.where(streams.chance(self.wide, (1, 1)), -0.8 + 2.5 * level, -0.3 + 1.6 * level)
         # Mostly, brightness says nothing about density; in tissue the two often share their borders.
@@ -65,7 +66,8 @@ class MixedScenes:
         else:
             delivered, log10_alpha = self._echoes(streams, log10_alpha, brightness, k)
             phase = draw.random() >= self.envelope
-            signal, sampling = delivered["signal" if phase else "envelope"].to(torch.complex64), delivered["sampling"]
+            signal = delivered["signal" if phase else "envelope"].to(torch.complex64)
+            sampling = delivered["sampling"]
 
         valid = self._valid(streams, shape) if draw.random() < 0.12 else torch.ones_like(signal, dtype=torch.bool)
         truth = {"hk_log10_alpha": log10_alpha, "nakagami_m": limit_m(log10_alpha, k)}

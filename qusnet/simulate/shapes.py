@@ -17,9 +17,7 @@ _COARSE = 4  # smooth noise is made on a grid this much coarser
 
 
 def smooth_noise(streams: Streams, shape: Shape, width: Tensor) -> Tensor:
-    """(batch, layers, depth, lines) white noise smoothed by Gaussians of (batch, layers) deviations, on the coarse
-    grid.
-    """
+    """(batch, layers, depth, lines) noise on the coarse grid, smoothed by Gaussians of (batch, layers) deviations."""
     coarse = [max(-(-size // _COARSE), 2) for size in shape]
     noise = streams.normal((width.shape[1], *coarse))
     kernels = []

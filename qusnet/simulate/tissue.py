@@ -113,10 +113,8 @@ class Tumours:
         """(slices, depth, lines) envelopes and masks."""
         own = Streams([key_of(self.seed, "patient", patient)])
         level, roughness, grain, brightness = (self.variation * own.normal((4,))[0]).tolist()
-        streams, shape = (
-            Streams([key_of(self.seed, "slice", patient, index) for index in range(self.slices)]),
-            (self.shape[0], self.shape[1]),
-        )
+        streams = Streams([key_of(self.seed, "slice", patient, index) for index in range(self.slices)])
+        shape = (self.shape[0], self.shape[1])
         semi_axes = [size * own.uniform(0.24, 0.31).item() for size in shape]
         heights = (torch.arange(self.slices) + 0.5) / self.slices - 0.5
         mask = _radius(shape, semi_axes) < (1 - heights**2).sqrt()[:, None, None]

@@ -19,7 +19,8 @@ def ks_distance(law: Law, fitted: Estimates, ordered: Tensor, count: Tensor) -> 
     gap = 8 ** max((ordered.shape[1].bit_length() - 7) // 3, 0)  # the first look is at 64 to 512 samples
     steps = torch.arange(-(-ordered.shape[1] // gap) + 1, device=device)
     while len(row) and gap:
-        rank, total = torch.minimum(start[:, None] + gap * steps, last[row, None]), count[row, None]
+        rank = torch.minimum(start[:, None] + gap * steps, last[row, None])
+        total = count[row, None]
         cdf = law.unchecked_cdf(ordered[row[:, None], rank], [fitted[name][row, None] for name in law.parameters])
         excess = cdf - rank / total
         distance.scatter_reduce_(0, row, torch.maximum(excess, 1 / total - excess).amax(1), "amax")

@@ -80,7 +80,8 @@ class Search:
         table_limits: Sequence[tuple[float, float]] | None = None,
     ) -> None:
         self.log_density, self.steps, self.map_iterations = log_density, steps, map_iterations
-        self.limits, self.table_limits = np.array(limits).T, np.array(table_limits or limits).T
+        self.limits = np.array(limits).T
+        self.table_limits = np.array(table_limits or limits).T
         self._tables: dict[torch.device, tuple[Tensor, Tensor, Tensor]] = {}
 
     def _table(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,9 +16,7 @@ _SETTLED = 1e-10  # after a step that gains this little, the next would gain abo
 
 @cache
 def stencil(size: int, device: torch.device) -> Tensor:
-    """(points, size) unit offsets for central differences: the centre, each axis and each pair, forwards then
-    backwards.
-    """
+    """(points, size) offsets for central differences: the centre, then each axis and pair, forwards and backwards."""
     axes = torch.eye(size, dtype=torch.float64)
     forwards = torch.stack([*axes, *(first + second for first, second in combinations(axes, 2))])
     return torch.cat([0 * axes[:1], forwards, -forwards]).to(device)

@@ -40,7 +40,8 @@ def checked_patches(
     expected: Tensor | int = samples.numel() // batch
     if mask is not None:
         inside = broadcast_mask(mask, samples.shape, samples.device)
-        samples, expected = torch.where(inside, samples, torch.nan), inside.reshape(batch, -1).sum(1)
+        samples = torch.where(inside, samples, torch.nan)
+        expected = inside.reshape(batch, -1).sum(1)
     sums = PatchSums(samples.reshape(batch, -1), exponent, histogram)
     check_envelope(sums.limits, expected)
     flat = (sums.limits[:, 0] >= sums.limits[:, 2]).nonzero()

@@ -96,16 +96,14 @@ def _explore(
     low[:, 0, 2] = -high[:, 0, 2]
     particles = torch.lerp(low, high, torch.quasirandom.SobolEngine(3, True, 0).draw(_PARTICLES).to(device))
     nodes = 14 if samples.max() < _MANY_SAMPLES else 36
-    scores, used = (
-        _mean_log_likelihood(_absolute(particles, per_root_alpha), edges, shares, nodes),
-        torch.zeros_like(samples),
-    )
+    scores = _mean_log_likelihood(_absolute(particles, per_root_alpha), edges, shares, nodes)
+    used = torch.zeros_like(samples)
 
     def move(rows: Tensor, by_eps: bool) -> None:
         """A Metropolis step along the difference of two other particles.
 
-        The data fix either the rms or, at small alpha, eps. Steps alternate between coordinates that straighten each
-        ridge.
+        The data fix either the rms or, at small alpha, eps.
+        Steps alternate between coordinates that straighten each ridge.
         """
         first, second = (torch.randperm(_PARTICLES, generator=random).to(device) for _ in range(2))
         length, chance = torch.rand(2, _PARTICLES, generator=random).to(device)
@@ -118,10 +116,8 @@ def _explore(
             _absolute(trial.clamp(low[rows], high[rows]), per_root_alpha), edges[rows], shares[rows], nodes
         )
         accepted = inside & (chance.log() < (score - scores[rows]) * used[rows, None])
-        particles[rows], scores[rows] = (
-            torch.where(accepted[..., None], trial, here),
-            torch.where(accepted, score, scores[rows]),
-        )
+        particles[rows] = torch.where(accepted[..., None], trial, here)
+        scores[rows] = torch.where(accepted, score, scores[rows])
 
     everyone = rows = torch.arange(len(edges), device=device)
     while len(rows):
@@ -180,8 +176,8 @@ def hk_posterior(
         mask: True for the samples to use; it broadcasts against `regions`.
         log10_alpha: Limits of the uniform prior, within -1 and 2.
         k: Limits of the uniform prior on eps / sigma.
-        k_per_root_alpha: Put that prior on eps / (sigma sqrt(alpha)), which some papers call k. Results stay eps /
-            sigma.
+        k_per_root_alpha: Put that prior on eps / (sigma sqrt(alpha)), which some papers call k.
+            Results stay eps / sigma.
 
     Returns:
         (regions,) values of `hk_log10_alpha` and `hk_k`, each also with `_low` and `_high`, and `effective_samples`.

@@ -5,7 +5,7 @@ the least summed squared distance to them. Distance is taken to first order, aft
 each statistic's curves evenly. The sum is then quadratic in the statistics, so the search is one matrix product.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -56,10 +56,8 @@ def _tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         levels.append(level)
         scales.append(scale)
         form.append(np.stack([weight, -2 * weight * even, weight * even**2]).reshape(3, -1))
-    first, second, third = (
-        torch.tensor(array).to(device) for array in (np.stack(levels), np.stack(scales), np.concatenate(form))
-    )
-    return first, second, third
+    on_device = partial(torch.tensor, device=device)
+    return on_device(np.stack(levels)), on_device(np.stack(scales)), on_device(np.concatenate(form))
 
 
 def invert(statistics: Tensor) -> Estimates:

@@ -46,8 +46,7 @@ def legendre(count: int, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def circle(x: Tensor, eps: Tensor, nodes: int, crowding: int) -> tuple[Tensor, Tensor]:
-    """Squared distances, on a new last axis, from the point `eps` to a circle of radius x; and weights that average
-    them.
+    """Squared distances from the point `eps` to a circle of radius x, on a new last axis, and averaging weights.
 
     The points crowd on the near side, as the given power of the angle.
     """

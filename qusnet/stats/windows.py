@@ -32,7 +32,8 @@ class WindowSums(Sums):
         self.complete = bool(limits[:, 3].sum() == frames.numel())
         least_positive, greatest = limits[:, 1], limits[:, 2]
         if window[0] > 1:  # frames that share windows must share a unit
-            least_positive, greatest = least_positive.min().expand(len(frames)), greatest.max().expand(len(frames))
+            least_positive = least_positive.min().expand(len(frames))
+            greatest = greatest.max().expand(len(frames))
         self._greatest = greatest
         self._gain = (1 / greatest).to(frames.dtype)
         self._floor = (least_positive / greatest / 2).clamp(min=TINY).to(frames.dtype)
@@ -96,6 +97,11 @@ class WindowSums(Sums):
                     out[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
                 out[name][place] = values
         return out
+
+
+def box_sum(values: Tensor, height: int, width: int) -> Tensor:
+    """Sums over every whole window of the last two axes."""
+    return sliding_sum(sliding_sum(values, -2, height), -1, width)
 
 
 def sliding_sum(values: Tensor, axis: int, size: int) -> Tensor:

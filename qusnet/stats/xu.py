@@ -74,7 +74,8 @@ def _xu_formula(x: Tensor, u: Tensor, table: Tensor) -> Tensor:
     root = torch.sqrt(abs(ratio))
     row = index_of(torch.where(ratio < 0, -root, root) * _PER_UNIT + _BELOW, _ROWS - 2) * _WIDTH
     down = _unit((x - table[row]) / (table[row + _WIDTH] - table[row]))
-    least, greatest = _between(table, row + 1, _WIDTH, down), _between(table, row + 2, _WIDTH, down)
+    least = _between(table, row + 1, _WIDTH, down)
+    greatest = _between(table, row + 2, _WIDTH, down)
     position = torch.sqrt(torch.sqrt(_unit((u - least) / (greatest - least)))) * (_COLUMNS - 1)
     column = index_of(position, _COLUMNS - 2)
     upper = _between(table, row + _HEAD + column, 1, position - column)

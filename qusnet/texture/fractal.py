@@ -10,7 +10,7 @@ from qusnet.arrays import Array, as_tensor, like
 from qusnet.errors import InputError
 from qusnet.stats.kernels.reference import mirrored
 from qusnet.stats.patches import broadcast_mask
-from qusnet.stats.windows import sliding_sum
+from qusnet.stats.windows import box_sum
 
 MAX_WINDOW = 63
 _PIXELS_AT_ONCE = 1 << 17  # stays in a CPU's cache; 512 times more on a GPU
@@ -38,17 +38,13 @@ def mirror(images: Tensor, window: tuple[int, int]) -> Tensor:
     return images
 
 
-def _box(values: Tensor, height: int, width: int) -> Tensor:
-    return sliding_sum(sliding_sum(values, -2, height), -1, width)
-
-
 def _dimension(padded: Tensor, window: int, clip: bool) -> Tensor:
     lags = range(1, window // 2 + 1)
     centred = [math.log(lag) - math.lgamma(len(lags) + 1) / len(lags) for lag in lags]
     hurst: Tensor | float = 0.0
     for lag, weight in zip(lags, centred, strict=True):
-        total = _box((padded[:, lag:] - padded[:, :-lag]).abs_(), window - lag, window)
-        total += _box((padded[:, :, lag:] - padded[:, :, :-lag]).abs_(), window, window - lag)
+        total = box_sum((padded[:, lag:] - padded[:, :-lag]).abs_(), window - lag, window)
+        total += box_sum((padded[:, :, lag:] - padded[:, :, :-lag]).abs_(), window, window - lag)
         hurst = hurst + total.div_(window - lag).log_().mul_(weight / sum(value**2 for value in centred))
     dimension = torch.nan_to_num(3 - torch.as_tensor(hurst), 2, 2, 2)  # not finite where some lag sees no difference
     return dimension.clamp_(2, 3) if clip else dimension
@@ -98,7 +94,7 @@ def lacunarity_map(dimension: Array, window: int = 9) -> Array:
     padded = mirror(values.double(), (window, window))
     return like(
         dimension,
-        (_box(padded**2, window, window) * window**2 / _box(padded, window, window) ** 2 - 1)
+        (box_sum(padded**2, window, window) * window**2 / box_sum(padded, window, window) ** 2 - 1)
         .clamp(min=0)
         .to(values.dtype),
     )

@@ -35,10 +35,8 @@ def packet_levels(images: Tensor, levels: int) -> list[tuple[list[str], Tensor]]
     names, bands, out = [""], images[None], []
     for _ in range(levels):
         (a, v), (h, d) = (_split(half, bands.ndim - 1) for half in _split(bands, bands.ndim - 2))
-        names, bands = (
-            [name + letter for name in names for letter in SUBBANDS],
-            torch.stack([a, h, v, d], 1).flatten(0, 1),
-        )
+        names = [name + letter for name in names for letter in SUBBANDS]
+        bands = torch.stack([a, h, v, d], 1).flatten(0, 1)
         out.append((names, bands))
     return out
 

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from omegaconf import DictConfig
 
-from qusnet.analysis.features import FeatureSettings, cohort_features, slices_of
-from qusnet.analysis.outcome import OutcomeModel, Recipe, Slices, check_identities, classes_of, prediction_tables
-from qusnet.arrays import pick_device
+from qusnet.analysis.feature_table import cohort_features, slices_of
+from qusnet.analysis.features import FeatureSettings
+from qusnet.analysis.labels import check_identities, classes_of
+from qusnet.analysis.outcome import OutcomeModel, prediction_tables
+from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices, cross_validate
 from qusnet.errors import InputError
 from qusnet.nets.store import MODEL_FILE
 from qusnet.report.export import write_csv
-from qusnet.report.outcome_result import LEFT_OUT, Validation, draw_cases, score_table
+from qusnet.report.outcome_result import Validation, draw_cases, score_table
 from qusnet.report.page import Page
 from qusnet.scan.cohort import Entry, read_cohort
 from qusnet.simulate.export import write_tumours
 from qusnet.simulate.tissue import Tumours
-from qusnet.training.stages import build
+from qusnet.training.stages import build, device_of
 
 _REQUIRED = ("patient", "label")
 
@@ -50,7 +52,8 @@ class CohortData:
     def test_entries(self, entries: list[Entry], classes: tuple[str, str]) -> list[Entry]:
         if self.test_cohort is None:
             return []
-        tested, seen = read_cohort(self.test_cohort, _REQUIRED), {entry.patient.casefold() for entry in entries}
+        tested = read_cohort(self.test_cohort, _REQUIRED)
+        seen = {entry.patient.casefold() for entry in entries}
         for entry in tested:
             if entry.patient.casefold() in seen:
                 raise InputError(
@@ -79,10 +82,8 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
     classes = classes_of(entries, data.positive)
     tested = data.test_entries(entries, classes)
     check_identities(entries + tested)
-    device, cache = (
-        pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto"),
-        Path(data.cache) if data.cache else None,
-    )
+    device = device_of(config)
+    cache = Path(data.cache) if data.cache else None
 
     def work() -> tuple[dict[str, float], Page]:
         both = cohort_features(entries + tested, settings, device, cache)
@@ -93,10 +94,9 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
         if data.cohort is None:
             page.notes.append("This cohort is simulated, so its scores say nothing about real patients.")
 
-        validation = Validation(
-            recipe, slices, model.validation.folds, model.validation.repeats, model.validation.compare
-        )
-        logits = validation.run()
+        plan = model.validation
+        schemes = cross_validate(recipe, slices, plan.folds, plan.repeats, plan.compare)
+        logits = schemes[recipe.family, recipe.law][LEFT_OUT][0]
         metrics = score_table(
             page, f"Scores: {recipe.family} features, {recipe.head} head, {LEFT_OUT}", "test", slices, logits, draws
         )
@@ -117,7 +117,7 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
                 final.predictor.logits(others, np.arange(held.sum())),
                 draws,
             )
-        metrics |= validation.report(page)
+        metrics |= Validation(recipe, slices, plan.repeats, schemes).report(page)
         choice = dict(final.predictor.choice)
         chosen = {"head": recipe.head, "features": len(final.predictor.columns), **choice.pop("head"), **choice}
         page.add_table("Final head", [chosen], "Tuned and fitted on every patient.")

@@ -154,7 +154,8 @@ class SimulatedData(BatchData):
             return simulate(request.indices, generation)
         if request.split == "train" and generation != self._generation:
             self._kept = {key: group for key, group in self._kept.items() if key[0] != "train"}
-            self._generation, self._kept_bytes = generation, sum(map(_bytes, self._kept.values()))
+            self._generation = generation
+            self._kept_bytes = sum(map(_bytes, self._kept.values()))
 
         firsts = request.indices[:: self.group]
         groups = {first: self._kept[request.split, first] for first in firsts if (request.split, first) in self._kept}

@@ -113,10 +113,8 @@ def evaluate(
     name: str, network: Network, data: BatchData, outcomes: dict[str, Any], device: torch.device
 ) -> tuple[dict[str, float], Page]:
     """The run's flat metrics and its report. `outcomes` holds each trained stage's history."""
-    page, tests = (
-        Page(f"Run: {name}", list(data.notes)),
-        [split for split in data.sizes if split not in ("train", "val")],
-    )
+    page = Page(f"Run: {name}", list(data.notes))
+    tests = [split for split in data.sizes if split not in ("train", "val")]
     metrics = {
         f"{stage}/{key}": value
         for stage, outcome in outcomes.items()

@@ -15,7 +15,7 @@ from qusnet.files import new_file, write_json
 from qusnet.nets.store import FORMAT, MODEL_FILE, save_network
 from qusnet.report.page import Page
 from qusnet.report.runs import CONFIG, METRICS
-from qusnet.training.stages import adapting, build, initial_network, planned_stages, train_stage
+from qusnet.training.stages import adapting, build, device_of, initial_network, planned_stages, train_stage
 from qusnet.training.tasks import with_targets
 
 
@@ -124,7 +124,7 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
 
         from qusnet.training.evaluation import evaluate
 
-        device = pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto")
+        device = device_of(config)
         return evaluate(config.name, network.to(device).eval(), data, outcomes, device)
 
     return work

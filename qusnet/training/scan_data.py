@@ -20,7 +20,7 @@ from qusnet.scan.grid import pick_frames
 from qusnet.scan.load import reading_from
 from qusnet.scan.readers.numpy_files import npz_variables
 from qusnet.simulate.random import key_of
-from qusnet.stats.windows import sliding_sum
+from qusnet.stats.windows import box_sum
 from qusnet.training.data import BatchData, Request
 from qusnet.training.tasks import truth_name
 
@@ -104,13 +104,11 @@ class ScanData(BatchData):
             )
         self.entries = read_cohort(cohort, required=["patient"])
         self.sizes = {"train": train, "val": val, "test": test}
-        self.split, self.held_out, self.gap, self.frames_per_scan, self.shape = (
-            split,
-            held_out,
-            gap,
-            frames_per_scan,
-            tuple(crop),
-        )
+        self.split = split
+        self.held_out = held_out
+        self.gap = gap
+        self.frames_per_scan = frames_per_scan
+        self.shape = tuple(crop)
 
     def bind(self, network: Network) -> None:
         self.targets = {truth_name(name) for name in network.outputs} if isinstance(network, Mapper) else set()
@@ -160,7 +158,8 @@ class ScanData(BatchData):
                 batch, _ = on_grid(
                     scan, run, network.grid, _CPU, None if mask is None else labels_for(mask.labels, run, _CPU) > 0
                 )
-                sampling, size = batch.pop("sampling")[0], (batch["valid"].shape[1], batch["valid"].shape[2])
+                sampling = batch.pop("sampling")[0]
+                size = (batch["valid"].shape[1], batch["valid"].shape[2])
                 batch |= {
                     name: pick_frames(torch.tensor(values[run]), size).masked_fill(~batch["valid"], torch.nan)
                     for name, values in truth.items()
@@ -170,7 +169,7 @@ class ScanData(BatchData):
                     name: functional.pad(values[0], extra, value=torch.nan if name in truth else 0)
                     for name, values in batch.items()
                 }
-                covered = sliding_sum(sliding_sum(arrays["valid"].int(), 0, self.shape[0]), 1, self.shape[1])
+                covered = box_sum(arrays["valid"].int(), *self.shape)
                 corners = (
                     covered >= (max(int(covered.max()) // 2, 1) if self.targets else self.shape[0] * self.shape[1])
                 ).nonzero()

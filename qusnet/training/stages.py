@@ -14,13 +14,16 @@ from omegaconf import DictConfig
 from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import Logger
 
+from qusnet.arrays import pick_device
 from qusnet.errors import InputError, unknown
 from qusnet.files import write_json
-from qusnet.nets.base import Network
+from qusnet.nets.base import Classifier, Network
+from qusnet.nets.fused import ClassicalClassifier
 from qusnet.nets.store import MODEL_FILE, load_network, save_network
 from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest
 from qusnet.training.data import BatchData
-from qusnet.training.tasks import OnePass, task_for
+from qusnet.training.one_pass import Adaptation, ClassicalTask, OnePass
+from qusnet.training.tasks import ClassifierTask, MapTask, Task
 
 DONE = "done.json"
 
@@ -28,6 +31,11 @@ DONE = "done.json"
 def build(node: Any) -> Any:
     """Instantiate a config node with plain containers, which checkpoints and model files can hold."""
     return None if node is None else instantiate(node, _convert_="all")
+
+
+def device_of(config: DictConfig) -> torch.device:
+    """Where work outside the trainer runs."""
+    return pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto")
 
 
 def adapting(config: DictConfig) -> bool:
@@ -74,6 +82,14 @@ def planned_stages(config: DictConfig, network: Network) -> list[str]:
     return [stage for stage in network.stages if stage in wanted]
 
 
+def _task_for(network: Network, adapt: bool) -> type[Task]:
+    if adapt:
+        return Adaptation
+    if isinstance(network, ClassicalClassifier):
+        return ClassicalTask
+    return ClassifierTask if isinstance(network, Classifier) else MapTask
+
+
 def train_stage(
     config: DictConfig,
     network: Network,
@@ -96,7 +112,7 @@ def train_stage(
     optimizer = build(config.model.optimizer)
     if optimizer and "finetune" in config and not adapting(config):
         optimizer.keywords["lr"] *= config.finetune.rate
-    kind = task_for(network, adapting(config))
+    kind = _task_for(network, adapting(config))
     task = kind(
         network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
     )

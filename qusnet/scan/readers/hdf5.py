@@ -79,7 +79,8 @@ def _zea(variables: Variables, name: str) -> Reading:
     if positions is not None:
         grid = np.asarray(positions[:1])[0] if positions.ndim > values.ndim else np.asarray(positions)
         if values.ndim == 4:
-            facts["slice_pitch"], grid = np.linalg.norm(grid[0, 0, 1] - grid[0, 0, 0]), grid[:, :, 0]
+            facts["slice_pitch"] = np.linalg.norm(grid[0, 0, 1] - grid[0, 0, 0])
+            grid = grid[:, :, 0]
         facts |= grid_facts(grid)
     return Reading(values.arranged((3, 1, 2)) if values.ndim == 4 else values, facts, depth_axis=1, notes=notes)
 

@@ -68,7 +68,8 @@ def read_csv(path: Path, variable: str | None) -> Reading:
     for number, values in parsed[start:]:
         if values is None or len(values) != width:
             raise InputError(f"line {number} is not a row of {width} numbers")
-    frame, notes = np.stack([values for _, values in parsed[start:] if values is not None]), []
+    frame = np.stack([values for _, values in parsed[start:] if values is not None])
+    notes = []
     if _counts(frame[0, 1:]):
         frame, notes = frame[1:], ["the first row is taken as headings"]
     if _counts(frame[:, 0]):

@@ -26,17 +26,13 @@ def disagreement(
     gaps: dict[str, list[float]] = {"extremes": [], "patch_sums": [], "window_means": []}
     for dtype in (torch.float32, torch.float64):
         frames = speckle.to(dtype)
-        rows, gain, floor = (
-            frames.flatten(1),
-            torch.full((len(frames),), 0.25, dtype=dtype),
-            torch.full((len(frames),), 1e-9, dtype=dtype),
-        )
+        rows = frames.flatten(1)
+        gain = torch.full((len(frames),), 0.25, dtype=dtype)
+        floor = torch.full((len(frames),), 1e-9, dtype=dtype)
         gaps["extremes"].append(_gap(kernels.extremes(rows.to(device)), reference.extremes(rows)))
         for exponent in (1.0, 0.5, 0.72, 0.0):
-            found, wanted = (
-                kernels.patch_sums(rows.to(device), exponent, True),
-                reference.patch_sums(rows, exponent, True),
-            )
+            found = kernels.patch_sums(rows.to(device), exponent, True)
+            wanted = reference.patch_sums(rows, exponent, True)
             gaps["patch_sums"] += [_gap(*pair) for pair in zip(found, wanted, strict=True)]
         for kind in range(len(CHANNELS)):
             for stride in ((1, 1), (3, 2)):

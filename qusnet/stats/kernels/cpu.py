@@ -76,7 +76,10 @@ def _row_extremes(row: NDArray, out: NDArray) -> None:
         least_positive = min(least_positive, bits if value > 0 else infinite)
         greatest = max(greatest, bits if value > 0 else zero)
         count += value == value
-    out[0], out[1], out[2], out[3] = from_ordinal(least), from_ordinal(least_positive), from_ordinal(greatest), count
+    out[0] = from_ordinal(least)
+    out[1] = from_ordinal(least_positive)
+    out[2] = from_ordinal(greatest)
+    out[3] = count
 
 
 @_parallel

@@ -204,7 +204,8 @@ class GEV(Law):
             values, at_once = [], max((1 << 17) // samples.shape[1] // trials.shape[1], 1)
             for part, points in zip(rows.split(at_once), trials.split(at_once), strict=True):
                 k, mu, log_sigma = points[..., None].unbind(2)
-                value, weight = self._gumbel(samples[part, None], k, mu, log_sigma.exp()), weights[part, :, None]
+                value = self._gumbel(samples[part, None], k, mu, log_sigma.exp())
+                weight = weights[part, :, None]
                 values.append(-(1 + k) * (value @ weight) - value.neg_().exp_() @ weight - log_sigma)
             return torch.cat(values)[..., 0]
 
@@ -212,7 +213,8 @@ class GEV(Law):
 
     def _fit_patches(self, patches: PatchSums) -> Estimates:
         mean, variance = moments.mean_and_variance(patches, 1.0)
-        mean, deviation = (mean * patches.scale)[:, None], (variance.sqrt() * patches.scale)[:, None]
+        mean = (mean * patches.scale)[:, None]
+        deviation = (variance.sqrt() * patches.scale)[:, None]
         samples = (patches.rows - mean) / deviation
         exact = self._objective(samples.nan_to_num(), ~samples.isnan() / patches.count[:, None])
         sigma = math.sqrt(6) / math.pi  # the Gumbel law of unit variance

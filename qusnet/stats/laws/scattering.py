@@ -178,7 +178,8 @@ class NIG(Law):
         mode = theta + (theta**2 + lam).sqrt()
         w, pending = torch.full_like(low, torch.nan), mode.isfinite().nonzero()[:, 0]
         while len(pending):
-            trial, peak = torch.lerp(low[pending], high[pending], torch.rand_like(low[pending])).exp(), mode[pending]
+            trial = torch.lerp(low[pending], high[pending], torch.rand_like(low[pending])).exp()
+            peak = mode[pending]
             drop = theta[pending] * (trial / peak).log() - (trial - peak + lam[pending] * (1 / trial - 1 / peak)) / 2
             w[pending] = trial
             pending = pending[torch.rand_like(trial).log() > drop]

@@ -1,0 +1,93 @@
+"""Stages that need no gradients: scikit-learn heads, and label-free adaptation."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from qusnet.errors import InputError
+from qusnet.nets.base import Batch
+from qusnet.nets.fused import ClassicalClassifier
+from qusnet.report.metrics import auc
+from qusnet.training.tasks import ClassifierTask, Task
+
+
+class OnePass(Task):
+    """A stage that needs no gradients: `settle` does the work on rank 0, and one empty epoch scores it."""
+
+    def settle(self) -> None:
+        raise NotImplementedError
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        super().__init__(*values, **named)
+        self.automatic_optimization = False
+        self.idle = nn.Parameter(torch.zeros(1))  # DDP refuses a module without weights to learn
+
+    def on_train_start(self) -> None:
+        if self.trainer.is_global_zero:
+            with torch.no_grad():
+                self.settle()
+        self.network.load_state_dict(
+            self.trainer.strategy.broadcast({name: values.cpu() for name, values in self.network.state_dict().items()})
+        )
+
+    def configure_optimizers(self) -> None:
+        return None
+
+    def training_step(self, batch: Batch, batch_idx: int) -> None:
+        return None
+
+
+class ClassicalTask(OnePass, ClassifierTask):
+    """Fits a scikit-learn head on the training features, tuned on the validation AUC."""
+
+    def settle(self) -> None:
+        assert isinstance(self.network, ClassicalClassifier)
+        head = self.network.head
+        (features, labels), (val_features, val_labels) = (
+            [
+                torch.cat(column)
+                for column in zip(*((batch["features"], batch["label"]) for batch in self.prepared(split)), strict=True)
+            ]
+            for split in ("train", "val")
+        )
+
+        def fit(settings: dict[str, Any]) -> float:
+            head.fit(features.double().cpu().numpy(), labels.cpu().numpy(), self.data.seed, **settings)
+            return auc(val_labels.cpu().numpy(), head(val_features).cpu().numpy())
+
+        fit(max(head.candidates(), key=fit))
+
+
+class Adaptation(OnePass):
+    """Label-free adaptation: batch-norm statistics are re-estimated on the training split, which needs no labels."""
+
+    monitor, higher_is_better = "layers", True
+
+    def _norms(self) -> list[Any]:
+        return [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+    def on_fit_start(self) -> None:
+        if not self._norms():
+            raise InputError(f"a {type(self.network).__name__} has no batch norm to adapt; use finetune=paper")
+
+    def settle(self) -> None:
+        norms = self._norms()
+        momenta = [layer.momentum for layer in norms]
+        self.network.eval()
+        for layer in norms:
+            layer.reset_running_stats()
+            layer.train().momentum = None  # a plain average over the batches
+        for batch in self.data.batches("train", self.device):
+            self.network(self.network.prepare(batch))
+        for layer, momentum in zip(norms, momenta, strict=True):
+            layer.eval().momentum = momentum
+
+    def on_after_batch_transfer(self, batch: dict[str, Any], dataloader_idx: int) -> Batch:
+        return {}
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        return None
+
+    def on_validation_epoch_end(self) -> None:
+        self.latest = {"layers": len(self._norms())}
