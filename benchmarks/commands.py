@@ -1,4 +1,4 @@
-"""Whole processes, beside one that only imports torch."""
+"""The same work through the command line: whole processes, which also read files and write reports."""
 
 import subprocess
 import sys
@@ -7,31 +7,52 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from timing import Row, seconds
+from estimators import scipy_fits, scipy_window
+from timing import Row, envelope, seconds
 
 QUSNET = Path(sys.executable).with_name("qusnet")
 IMPORT = 'python -c "import torch"'
 
 
-def process(*command: object) -> float:
-    return seconds(lambda: subprocess.run([str(part) for part in command], check=True, capture_output=True), 4)
+def process(*command: object, repeats: int = 2) -> float:
+    return seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), 0, repeats)
 
 
 def start_up(scale: float) -> Iterator[Row]:
+    """Larger inputs are cines, and each frame gets the allowance of a whole process."""
     baseline = process(sys.executable, "-c", "import torch")
     if scale == 1:
         yield Row("qusnet --help", IMPORT, process(QUSNET, "--help"), baseline, 1 / 0.3)
+    frames, height = max(round(scale), 1), 31.54 * min(scale, 1)
+    size = f"{frames} x {round(2048 * min(scale, 1))} x 256"
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [QUSNET, "simulate", "phantom", "--height", "31.54mm", "--width", "39.94mm", "--out", folder],
-            check=True,
-            capture_output=True,
-        )
-        rf = np.load(Path(folder, "phantom.npz"))["rf"][:, : max(round(2048 * scale), 256)]
-        np.save(Path(folder, "scan.npy"), rf.repeat(max(round(scale), 1), 0))
-        size = f"{max(round(scale), 1)} x {rf.shape[1]} x {rf.shape[2]}"
+        phantom = ["phantom", "--height", f"{height:.3f}mm", "--width", "39.94mm", "--frames", frames]
+        ours = process(QUSNET, "simulate", *phantom, "--out", folder, "--overwrite", repeats=1)
+        yield Row(f"qusnet simulate, {size}", IMPORT, ours, baseline)
         for options in ([], ["--model", "maps"]):
-            ours = process(
-                QUSNET, "map", Path(folder, "scan.npy"), *options, "--out", Path(folder, "out"), "--overwrite"
-            )
-            yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, 1 / 2.5 / max(scale, 1))
+            ours = process(QUSNET, "map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite")
+            yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, 1 / 2.5 / frames)
+
+
+def fits(scale: float) -> Iterator[Row]:
+    """The command also finds each region's HK posterior; SciPy only fits, and is timed on one region."""
+    count = round(10 * scale)
+    frame = envelope(800, 105 * count + 100).astype(float)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/scan.npy", frame)
+        options = ["--depth-axis", 0, "--size", "200x100", "--regions", count, "--out", f"{folder}/out", "--overwrite"]
+        ours = process(QUSNET, "fit", f"{folder}/scan.npy", *options, repeats=1)
+        regions = len(Path(folder, "out/regions.csv").read_text().splitlines()) - 1
+    baseline = seconds(lambda: scipy_fits(frame[:200, :100].ravel())) * regions
+    yield Row(f"qusnet fit, {regions} regions of 20000 samples", "scipy.stats fit, kstest", ours, baseline)
+
+
+def likelihood_map(scale: float) -> Iterator[Row]:
+    frame = envelope(max(round(512 * scale), 128), 128)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/scan.npy", frame)
+        options = ["--parameters", "k_alpha", "--window", 15, "--out", f"{folder}/out", "--overwrite"]
+        ours = process(QUSNET, "map", f"{folder}/scan.npy", *options, repeats=1)
+    windows = frame[:15, :120].astype(float).T.reshape(8, -1)
+    baseline = seconds(lambda: [scipy_window("k", window) for window in windows]) / len(windows) * frame.size
+    yield Row(f"qusnet map --parameters k_alpha, {len(frame)} x 128", "SciPy per window", ours, baseline)

@@ -50,7 +50,9 @@ def dense_maps(scale: float) -> Iterator[Row]:
         2,
         "error {:.0e} against {:.0e}".format(*errors),
     )
-    yield Row(f"HK map, {size}", "the same Nakagami map", seconds(ours["hk_log10_alpha"]), baseline, 0.5)
+    error = np.median(np.abs(ours["hk_log10_alpha"]()["hk_log10_alpha"] - np.log10(3)))
+    accuracy = f"log10 alpha off by {error:.2f}"
+    yield Row(f"HK map, {size}", "the same Nakagami map", seconds(ours["hk_log10_alpha"]), baseline, 0.5, accuracy)
 
 
 def numpy_statistics(patches: np.ndarray) -> list[np.ndarray]:
@@ -75,7 +77,7 @@ def numpy_statistics(patches: np.ndarray) -> list[np.ndarray]:
 
 
 def patches(scale: float) -> Iterator[Row]:
-    data = envelope(round(4096 * min(scale, 4)), 256, 32)
+    data = envelope(round(4096 * scale), 256, 32)
     ours = partial(qusnet.patch_statistics, data, ["snr", "skewness", "entropy", "t_statistic"], 0.5)
     gap = max(
         np.abs(mine[:64] / theirs - 1).max()
@@ -85,7 +87,7 @@ def patches(scale: float) -> Iterator[Row]:
         f"R, S, entropy, T of {len(data)} patches",
         "vectorised NumPy",
         seconds(ours),
-        seconds(lambda: numpy_statistics(data)),
+        seconds(lambda: [numpy_statistics(data[start : start + 4096]) for start in range(0, len(data), 4096)]),
         10,
         f"agree to {gap:.0e}",
     )

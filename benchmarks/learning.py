@@ -1,5 +1,6 @@
 """Simulation, training steps and inference."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -44,7 +45,9 @@ def training_steps(scale: float, device: str = "cpu") -> Iterator[Row]:
         "DeepLabV3-ResNet50": (DeepLab(), HKScenes(), 16 if device == "cuda" else 4),
         "DeepLabV3-MobileNet": (DeepLab("mobilenet_v3_large"), HKScenes(), 8),
     }
-    for name, (network, source, batch) in cases.items() if scale == 1 else ():
+    if scale != 1:  # the network with the least work per sample is the hardest case
+        cases = {"narrow CNN": (small, FieldPatches(cnn.grid), round(64 * scale))}
+    for name, (network, source, batch) in cases.items():
         network.to(device, memory_format=torch.channels_last)
         optimizer = torch.optim.Adam(network.parameters())
 
@@ -61,7 +64,7 @@ def training_steps(scale: float, device: str = "cpu") -> Iterator[Row]:
 
         whole = seconds(step)
         yield Row(
-            f"Batch for {name}, {device}",
+            f"Batch of {batch} for {name}, {device}",
             "the whole step",
             seconds(make),
             whole,
@@ -74,12 +77,14 @@ def inference(scale: float, device: str = "cpu") -> Iterator[Row]:
     frame = torch.from_numpy(envelope(max(round(256 * scale), 64), 128)).to(device)
     scan = qusnet.Scan(frame)
     deeplab = DeepLab().eval().to(device, memory_format=torch.channels_last)
+    predict = partial(qusnet.load_model("maps").predict, scan)
     with torch.no_grad():
         baseline = seconds(lambda: deeplab({"image": frame[None]}))
     yield Row(
         f"maps model, {len(frame)} x 128, {device}",
         "DeepLabV3-ResNet50",
-        seconds(partial(qusnet.load_model("maps").predict, scan)),
+        seconds(predict),
         baseline,
         10,
+        f"log10 alpha off by {float((predict()['hk_log10_alpha'] - math.log10(3)).abs().median()):.2f}",
     )

@@ -11,7 +11,7 @@ from timing import Row, peak_megabytes
 CPU = [
     *(f"estimators.{name}" for name in ("dense_maps", "patches", "nine_fits", "likelihood_maps", "fractal_map")),
     *(f"learning.{name}" for name in ("phantom", "training_steps", "inference")),
-    "commands.start_up",
+    *(f"commands.{name}" for name in ("start_up", "fits", "likelihood_map")),
 ]
 GPU = ["gpu.kernels", "gpu.gpu_learning"]
 
@@ -23,6 +23,13 @@ def measure(name: str, scale: float) -> tuple[list[Row], float]:
 
 def duration(value: float) -> str:
     return f"{value * 1e3:.3g} ms" if value < 1 else f"{value:.3g} s" if value < 1000 else f"{value / 3600:.3g} h"
+
+
+def line(row: Row, peak: float) -> str:
+    ratio = row.baseline / row.ours
+    verdict = ["", ""] if row.target is None else [f"{row.target:.3g}", "yes" if ratio >= row.target else "**no**"]
+    times = [duration(row.ours), row.beside, duration(row.baseline), f"{float(f'{ratio:.3g}'):g}"]
+    return f"| {' | '.join([row.work, *times, *verdict, row.accuracy])} | {peak:.0f} |"
 
 
 def main() -> None:
@@ -38,25 +45,7 @@ def main() -> None:
             # A process of its own gives each benchmark its own peak memory, which includes the baseline's.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 rows, peak = pool.submit(measure, name, scale).result()
-            for row in rows:
-                ratio = row.baseline / row.ours
-                cells = (
-                    row.work,
-                    duration(row.ours),
-                    row.beside,
-                    duration(row.baseline),
-                    f"{ratio:.3g}",
-                    f"{row.target:.2g}" if row.target < 10 else row.target,
-                )
-                print(
-                    f"| {cells[0]}",
-                    *cells[1:],
-                    "yes" if ratio >= row.target else "**no**",
-                    row.accuracy,
-                    f"{peak:.0f} |",
-                    sep=" | ",
-                    flush=True,
-                )
+            print(*(line(row, peak) for row in rows), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,20 +12,20 @@ import torch
 
 @dataclass(frozen=True)
 class Row:
-    """Times are in seconds. `target` is the least wanted ratio of the baseline's time to ours."""
+    """Times are in seconds. `target` is the least wanted ratio of the baseline's time to ours, if any."""
 
     work: str
     beside: str
     ours: float
     baseline: float
-    target: float
+    target: float | None = None
     accuracy: str = ""
 
 
-def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
-    """The median time over as many runs as fit the budget, after one that warms up."""
+def seconds(work: Callable[[], object], budget: float = 1.0, repeats: int = 1) -> float:
+    """The median time over as many runs as fit the budget, but at least `repeats`, after one that warms up."""
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 200):
+    while len(times) <= repeats or (sum(times[1:]) < budget and len(times) < 200):
         start = time.perf_counter()
         work()
         if torch.cuda.is_initialized():
