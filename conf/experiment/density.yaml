@@ -13,5 +13,5 @@ augment:
   depth_flips: true
 trainer:
   precision: bf16-mixed
-  max_epochs: 24
-  patience: 24
+  max_epochs: 27
+  patience: 27

@@ -2,6 +2,7 @@ network:
   _target_: qusnet.nets.density.DensityNet
   filters: 24
   width: 32
+  equalise: true
 optimizer:
   _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
