@@ -49,7 +49,9 @@ def test_shipped_models_on_real_phantoms(density, maps):
     )
     probability = density.predict(bk)["p_fds"][0]
     assert probability[290:370, 150:210].mean() > 0.5 > probability[480:680, 130:230].mean()
-    assert density.predict(verasonics)["p_fds"][0, 200:260, 55:105].mean() > 0.5
+    probability = density.predict(verasonics)["p_fds"][0]
+    assert probability[200:260, 55:105].mean() > 0.5
+    assert probability[120:260, 20:55].mean() > 0.5  # above a slanting reflector
 
     def contrast(values):
         """Across the inclusion's upper border, over the spread on either side of it."""

@@ -7,6 +7,7 @@ from scipy import signal
 from qusnet import InputError, Scan, parametric_maps
 from qusnet.scan.geometry import Geometry
 from qusnet.scan.grid import resample
+from qusnet.scan.signal import align_lines
 from qusnet.scan.sizes import in_samples
 from qusnet.stats.maps import Flag
 
@@ -136,6 +137,13 @@ def test_resampling_keeps_the_statistics_despite_carrier_and_scrambled_lines(sha
     envelope = resample(torch.tensor(speckle((1, 900, 150), (8, 2.5)) * carrier * scrambled), (8, 2.5), shape).abs()
     assert (envelope.mean() / envelope.std()).item() == pytest.approx(1.913, abs=0.03)
     assert envelope.shape == (1, *shape)
+
+
+def test_a_bright_slanting_reflector_does_not_misalign_the_lines():
+    field = speckle((1, 800, 120), (5, 2))
+    field[:, 600:760, :50] = 30 * np.exp(2.3j * np.arange(50))
+    aligned = align_lines(torch.tensor(field * np.exp(2j * np.pi * np.random.default_rng(0).random(120))))[0, :600]
+    assert (aligned[:, 1:] * aligned[:, :-1].conj()).sum(0).angle().abs().max() < 0.3
 
 
 def test_independent_samples_are_never_interpolated():

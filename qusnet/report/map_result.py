@@ -112,20 +112,14 @@ class MapJob:
 
     def _used(self, scan: Scan, mapping: Mapping) -> dict[str, str]:
         settings, window = self.settings, mapping.plan.windows[-1]
-        gain = (
-            "divided by the reference phantom's"
-            if settings.reference
-            else "removed"
-            if settings.compensate
-            else "left in"
-        )
-        return {
-            "window": f"{window[0]} slices x " * (window[0] > 1)
-            + size_text(scan, *window[1:])
-            + f", the largest of {settings.compound}" * (settings.compound > 1),
-            "depth gain": gain,
-            **({"model": repr(self.model)} if self.model else {}),
-        }
+        used = {"model": repr(self.model), "depth gain, for the model": "removed"} if self.model else {}
+        if self.parameters:
+            slices = f"{window[0]} slices x " if window[0] > 1 else ""
+            largest = f", the largest of {settings.compound}" if settings.compound > 1 else ""
+            gain = "removed" if settings.compensate else "left in"
+            used["window"] = slices + size_text(scan, *window[1:]) + largest
+            used["depth gain, for windows"] = "divided by the reference phantom's" if settings.reference else gain
+        return used
 
     def _draw(
         self,

@@ -134,15 +134,21 @@ def align_lines(signal: Tensor) -> Tensor:
     """Remove the phase steps between neighbouring lines, which scanners may scramble.
 
     The common step always goes. Each pair's own goes only in frames whose upper and lower halves agree on it, since
-    otherwise it is the speckle's and carries information.
+    otherwise it is the speckle's and carries information. A slanting reflector has a step of its own, so bands of depth
+    count alike however bright they are, and those that oppose the rest are left out.
     """
     if signal.shape[2] < 2:
         return signal
     tame = _compressed(signal)
-    upper, lower = (half.sum(1) for half in (tame[:, :, 1:] * tame[:, :, :-1].conj()).chunk(2, 1))
-    common = (upper + lower).sum(1, keepdim=True).angle()
-    agreement = (upper.angle() - lower.angle()).cos().mean(1, keepdim=True)
-    steadiness = ((upper.angle() - common).cos() + (lower.angle() - common).cos()).mean(1, keepdim=True) / 2
-    steps = torch.where(agreement > steadiness + 0.02, (upper + lower).angle(), common)
+    count = 2 * min(max(signal.shape[1] // 96, 1), 8)
+    products = (tame[:, :, 1:] * tame[:, :, :-1].conj()).tensor_split(count, 1)
+    bands = torch.stack([band.sum(1) / (magnitude(band).sum(1) + 1e-30) for band in products], 1)
+    upper, lower = (half.sum(1).angle() for half in bands.chunk(2, 1))
+    common = bands.sum((1, 2)).angle()[:, None]
+    agreement = (upper - lower).cos().mean(1, keepdim=True)
+    steadiness = ((upper - common).cos() + (lower - common).cos()).mean(1, keepdim=True) / 2
+    own = bands.sum(1).angle()
+    own = (bands * (bands.angle() - own[:, None]).cos().clamp(min=0)).sum(1).angle()
+    steps = torch.where(agreement > steadiness + 0.02, own, common)
     phase = functional.pad(steps.cumsum(1), (1, 0))
     return signal * torch.polar(torch.ones_like(phase), -phase)[:, None, :]

@@ -204,8 +204,8 @@ class ScanData(BatchData):
                 train = len(own) - 2 * (held + self.gap)
                 if train < 1:
                     raise InputError(
-                        f"{patient} has {len(own)} frames, "
-                        f"too few for three blocks with data.gap={self.gap} between them"
+                        f"{patient} needs at least {3 + 2 * self.gap} frames, not {len(own)}, to be split into three "
+                        f"blocks with data.gap={self.gap} between them; add frames, or 3 patients of each label"
                     )
                 for split, block in zip(
                     SPLITS, (own[:train], own[train + self.gap :][:held], own[-held:]), strict=True
