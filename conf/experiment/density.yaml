@@ -12,6 +12,5 @@ data:
 augment:
   depth_flips: true
 trainer:
-  precision: bf16-mixed
-  max_epochs: 27
-  patience: 27
+  max_epochs: 15
+  patience: 15

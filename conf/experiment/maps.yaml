@@ -15,6 +15,5 @@ augment:
   depth_flips: true
   shift: 3
 trainer:
-  precision: bf16-mixed
-  max_epochs: 96
-  patience: 96
+  max_epochs: 36
+  patience: 36
