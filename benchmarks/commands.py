@@ -14,8 +14,9 @@ QUSNET = Path(sys.executable).with_name("qusnet")
 IMPORT = 'python -c "import torch"'
 
 
-def process(*command: object, repeats: int = 2) -> float:
-    return seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), 0, repeats)
+def process(*command: object, warm: bool = False) -> float:
+    """`warm` runs it once beforehand, which compiles any kernels that it needs."""
+    return seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), 3, 1, warm)
 
 
 def start_up(scale: float) -> Iterator[Row]:
@@ -27,10 +28,11 @@ def start_up(scale: float) -> Iterator[Row]:
     size = f"{frames} x {round(2048 * min(scale, 1))} x 256"
     with tempfile.TemporaryDirectory() as folder:
         phantom = ["phantom", "--height", f"{height:.3f}mm", "--width", "39.94mm", "--frames", frames]
-        ours = process(QUSNET, "simulate", *phantom, "--out", folder, "--overwrite", repeats=1)
+        ours = process(QUSNET, "simulate", *phantom, "--out", folder, "--overwrite")
         yield Row(f"qusnet simulate, {size}", IMPORT, ours, baseline)
         for options in ([], ["--model", "maps"]):
-            ours = process(QUSNET, "map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite")
+            command = ["map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite"]
+            ours = process(QUSNET, *command, warm=scale == 1)
             yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, 1 / 2.5 / frames)
 
 
@@ -41,7 +43,7 @@ def fits(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/scan.npy", frame)
         options = ["--depth-axis", 0, "--size", "200x100", "--regions", count, "--out", f"{folder}/out", "--overwrite"]
-        ours = process(QUSNET, "fit", f"{folder}/scan.npy", *options, repeats=1)
+        ours = process(QUSNET, "fit", f"{folder}/scan.npy", *options, warm=scale == 1)
         regions = len(Path(folder, "out/regions.csv").read_text().splitlines()) - 1
     baseline = seconds(lambda: scipy_fits(frame[:200, :100].ravel())) * regions
     yield Row(f"qusnet fit, {regions} regions of 20000 samples", "scipy.stats fit, kstest", ours, baseline)
@@ -52,7 +54,7 @@ def likelihood_map(scale: float) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/scan.npy", frame)
         options = ["--parameters", "k_alpha", "--window", 15, "--out", f"{folder}/out", "--overwrite"]
-        ours = process(QUSNET, "map", f"{folder}/scan.npy", *options, repeats=1)
+        ours = process(QUSNET, "map", f"{folder}/scan.npy", *options)
     windows = frame[:15, :120].astype(float).T.reshape(8, -1)
     baseline = seconds(lambda: [scipy_window("k", window) for window in windows]) / len(windows) * frame.size
     yield Row(f"qusnet map --parameters k_alpha, {len(frame)} x 128", "SciPy per window", ours, baseline)

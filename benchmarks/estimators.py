@@ -87,7 +87,7 @@ def patches(scale: float) -> Iterator[Row]:
         f"R, S, entropy, T of {len(data)} patches",
         "vectorised NumPy",
         seconds(ours),
-        seconds(lambda: [numpy_statistics(data[start : start + 4096]) for start in range(0, len(data), 4096)]),
+        seconds(lambda: numpy_statistics(data[:4096])) * max(scale, 1),
         10,
         f"agree to {gap:.0e}",
     )
@@ -162,21 +162,22 @@ def likelihood_maps(scale: float) -> Iterator[Row]:
     windows = sliding_window_view(frame.astype(float), (15, 15))[:24:6, :90:15].reshape(24, -1)
     for name in ("rician", "k", "nig"):
         law = LAWS[name]
-        ours = partial(
-            qusnet.parametric_maps, frame, [f"{name}_{parameter}" for parameter in law.parameters], 15, device="cpu"
-        )
+        names = [f"{name}_{parameter}" for parameter in law.parameters]
+        ours = partial(qusnet.parametric_maps, names=names, window=15, device="cpu")
         fitted = {
             key: values[7:31:6, 7:97:15].reshape(-1, 1)
-            for key, values in zip(law.parameters, ours().values(), strict=True)
+            for key, values in zip(law.parameters, ours(frame[:40]).values(), strict=True)
         }
         gain = law.log_pdf(windows, **fitted).sum(1) - [scipy_window(name, window) for window in windows]
         baseline = (
-            seconds(lambda name=name: [scipy_window(name, window) for window in windows]) / len(windows) * frame.size
+            seconds(lambda name=name: [scipy_window(name, window) for window in windows], warm_ups=0)
+            / len(windows)
+            * frame.size
         )
         yield Row(
             f"{name} map, {len(frame)} x 128",
             "SciPy per window",
-            seconds(ours),
+            seconds(partial(ours, frame), warm_ups=0),
             baseline,
             100,
             f"log-likelihood {gain[np.isfinite(gain)].mean():+.4f} on average",

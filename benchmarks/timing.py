@@ -22,16 +22,16 @@ class Row:
     accuracy: str = ""
 
 
-def seconds(work: Callable[[], object], budget: float = 1.0, repeats: int = 1) -> float:
-    """The median time over as many runs as fit the budget, but at least `repeats`, after one that warms up."""
+def seconds(work: Callable[[], object], budget: float = 1.0, repeats: int = 1, warm_ups: int = 1) -> float:
+    """The median time over as many runs as fit the budget, but at least `repeats`, after `warm_ups` more."""
     times: list[float] = []
-    while len(times) <= repeats or (sum(times[1:]) < budget and len(times) < 200):
+    while len(times) < warm_ups + repeats or (sum(times[warm_ups:]) < budget and len(times) < 200):
         start = time.perf_counter()
         work()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.median(times[warm_ups:])
 
 
 def peak_megabytes() -> float:
