@@ -68,18 +68,18 @@ def window_means(
 def _row_extremes(row: NDArray, out: NDArray) -> None:
     real = row.dtype.type
     zero, infinite = ordinal(real(0)), ordinal(real(np.inf))
-    least, least_positive, greatest, count = infinite, infinite, zero, 0
+    least, least_positive, greatest, absent = infinite, infinite, zero, zero
     for index in range(len(row)):
         value = row[index]
         bits = ordinal(value + real(0))  # the sum turns -0.0 into 0.0
         least = min(least, bits if value == value else infinite)
         least_positive = min(least_positive, bits if value > 0 else infinite)
         greatest = max(greatest, bits if value > 0 else zero)
-        count += value == value
+        absent = type(zero)(absent + (value != value))  # as wide as the samples, so that vectors stay full
     out[0] = from_ordinal(least)
     out[1] = from_ordinal(least_positive)
     out[2] = from_ordinal(greatest)
-    out[3] = count
+    out[3] = len(row) - absent
 
 
 @_parallel
@@ -140,10 +140,13 @@ def _add_counts(row: NDArray, gain: float, low: float, bins: NDArray, tallies: N
         amplitude = row[index] * gain
         position = (amplitude * amplitude - low) * per_intensity
         position = min(position, real(BINS - 1)) if position > 0 else real(0)
-        # Four interleaved tallies keep consecutive increments independent; absent samples go to a spare bin.
-        bins[index] = np.int32(position if amplitude == amplitude else real(BINS)) * 4 + (index & 3)
-    for index in range(len(row)):
-        tallies[bins[index]] += 1
+        bins[index] = np.int32(position if amplitude == amplitude else real(BINS))  # absent samples go to a spare bin
+    whole = len(row) // 4 * 4
+    for index in range(0, whole, 4):  # four interleaved tallies keep consecutive increments independent
+        for lane in range(4):
+            tallies[uint64(bins[uint64(index + lane)] * 4 + lane)] += 1
+    for index in range(whole, len(row)):
+        tallies[bins[index] * 4] += 1
 
 
 @njit(**OPTIONS)
