@@ -30,10 +30,14 @@ def start_up(scale: float) -> Iterator[Row]:
         phantom = ["phantom", "--height", f"{height:.3f}mm", "--width", "39.94mm", "--frames", frames]
         ours = process(QUSNET, "simulate", *phantom, "--out", folder, "--overwrite")
         yield Row(f"qusnet simulate, {size}", IMPORT, ours, baseline)
-        for options in ([], ["--model", "maps"]):
+        for options, target in (
+            ([], 0.4 / frames),
+            (["--model", "maps"], 0.4 / frames),
+            (["--model", "density"], None),
+        ):
             command = ["map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite"]
             ours = process(QUSNET, *command, warm=scale == 1)
-            yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, 1 / 2.5 / frames)
+            yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, target)
 
 
 def fits(scale: float) -> Iterator[Row]:

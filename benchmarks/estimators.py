@@ -17,6 +17,8 @@ from qusnet.texture import fractal_dimension
 WINDOW = (128, 16)
 OPENCV = "cv2.boxFilter, Greenwood-Durand"
 
+warnings.simplefilter("ignore", RuntimeWarning)  # SciPy's optimisers stray outside the laws' supports
+
 
 def opencv_m(frame: np.ndarray) -> np.ndarray:
     intensity = frame * frame
@@ -104,7 +106,6 @@ def scipy_fits(samples: np.ndarray) -> list[float]:
 
 def nine_fits(scale: float) -> Iterator[Row]:
     regions = envelope(16, round(20_000 * scale)).astype(float)
-    warnings.simplefilter("ignore", RuntimeWarning)
     accuracy = f"best KS {qusnet.fit_distributions(regions[0]).ks.min():.4f} against {min(scipy_fits(regions[0])):.4f}"
     baseline = seconds(lambda: scipy_fits(regions[0]))
     for count in (1, 16):
@@ -157,7 +158,6 @@ def scipy_window(law: str, x: np.ndarray) -> float:
 
 def likelihood_maps(scale: float) -> Iterator[Row]:
     """The SciPy loop is timed on 24 windows and scaled to the map."""
-    warnings.simplefilter("ignore", RuntimeWarning)
     frame = envelope(max(round(128 * scale), 40), 128)
     windows = sliding_window_view(frame.astype(float), (15, 15))[:24:6, :90:15].reshape(24, -1)
     for name in ("rician", "k", "nig"):

@@ -88,7 +88,7 @@ def test_focal_widths_match_diffraction_theory():
     envelope = (
         Field(probe, (200, 120), (0.038, 0.038)).point_echoes(0.038, torch.tensor([0.04]), torch.tensor([3e-3])).abs()
     )
-    peak = np.unravel_index(envelope.argmax(), envelope.shape)
+    peak = np.unravel_index(int(envelope.argmax()), envelope.shape)
     assert peak == (pytest.approx(0.002 / probe.depth_step, abs=2), pytest.approx(60, abs=1))
     assert (envelope[peak[0]] > envelope.max() / 2).sum() * probe.pitch == pytest.approx(wanted[1], rel=0.08)
 

@@ -86,6 +86,8 @@ def _classify(network: Classifier, batch: Batch, native: tuple[int, ...], overla
         name: batch[name].unfold(1, size[0], 1).unfold(2, size[1], 1) for name in ("signal", "envelope", "valid")
     }
     probability = torch.full((len(valid), len(rows), len(columns)), torch.nan, device=device)
+    views = len(rows) * len(columns) * math.prod(size) / valid[0].numel()  # of each sample
+    read = network.once if views >= 8 else network
     for places in (
         torch.ones_like(probability)
         .nonzero()
@@ -96,7 +98,7 @@ def _classify(network: Classifier, batch: Batch, native: tuple[int, ...], overla
         ].unbind(1)
         if len(frame):
             patches = {name: windows[name][frame, rows[row], columns[column]] for name in ("signal", "envelope")}
-            logits = network(network.prepare({**patches, "sampling": batch["sampling"][frame]}))
+            logits = read(network.prepare({**patches, "sampling": batch["sampling"][frame]}))
             probability[frame, row, column] = logits.reshape(len(frame), -1)[:, 0].float().sigmoid()
     down, across = (_spread(*sizes, device) for sizes in zip(starts, size, valid.shape[1:], native[-2:], strict=True))
     return {

@@ -82,6 +82,10 @@ class Classifier(Network):
     smallest: tuple[int, int] | None = None
     """The smallest frame that it takes whole in place of a patch, if any."""
 
+    def once(self, inputs: Batch) -> Tensor:
+        """The logits without any averaging over reflections, for patches whose overlap averages them already."""
+        return self(inputs)
+
 
 class Mapper(Network):
     """Maps a frame to (batch, outputs, rows, columns), on any even grid over the frame."""

@@ -112,9 +112,9 @@ class DensityNet(Classifier):
         )
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
-        return self._logits(inputs) if self.training else over_flips(self._logits, inputs)
+        return self.once(inputs) if self.training else over_flips(self.once, inputs)
 
-    def _logits(self, inputs: Batch) -> Tensor:
+    def once(self, inputs: Batch) -> Tensor:
         signal = inputs["signal"]
         seen = torch.cat(
             [self.envelope_view(intensity_of(inputs.get("envelope", signal))[:, None]), inputs["sampling"].log()], 1
