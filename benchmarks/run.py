@@ -35,13 +35,15 @@ def line(row: Row, peak: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--scales", default="1,0.1,10", help="amounts of data, relative to the usual (default: 1,0.1,10)"
+        "--scales", help="amounts of data, relative to the usual (default: 1,0.1,10; with a GPU, CPU rows only at 1)"
     )
     parser.add_argument("--only", default="", help="run the benchmarks whose name contains this, such as maps or gpu")
     options = parser.parse_args()
     print("| Work | Ours | Beside | Its time | Ratio | Target | Met | Accuracy | Peak MB |", "|---" * 9 + "|", sep="\n")
-    for scale in map(float, options.scales.split(",")):
-        for name in (name for name in CPU + GPU * torch.cuda.is_available() if options.only in name):
+    gpu = GPU if torch.cuda.is_available() else []
+    for scale in map(float, (options.scales or "1,0.1,10").split(",")):
+        cpu = CPU if scale == 1 or options.scales or not gpu else []
+        for name in (name for name in cpu + gpu if options.only in name):
             # A process of its own gives each benchmark its own peak memory, which includes the baseline's.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 rows, peak = pool.submit(measure, name, scale).result()
