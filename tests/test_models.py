@@ -7,6 +7,7 @@ from helpers import SHARED, hk, needs_scans, rf_of, speckle
 from safetensors.torch import save_file
 
 from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
+from qusnet.nets.density import DensityNet
 from qusnet.nets.store import read_tensors
 from qusnet.scan.cell import Cell
 
@@ -133,6 +134,21 @@ def test_model_files_are_checked_and_run_no_code(tmp_path, change, message):
     torch.save(tensors, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="not a qusnet model"):
         load_model(tmp_path)
+
+
+def test_a_density_file_that_does_not_mention_the_equaliser_has_none(tmp_path):
+    network = DensityNet(filters=2, width=4).eval()
+    record = {"format": 1, "network": "DensityNet", "arguments": {"filters": 2, "width": 4}, "trained": ["train"]}
+    tensors = {name: values for name, values in network.state_dict().items() if not name.startswith("equaliser")}
+    save_file(tensors, tmp_path / "model.safetensors", {"qusnet": json.dumps(record)})
+    assert np.isfinite(load_model(tmp_path).predict(Scan(speckle((120, 40))))["p_fds"]).all()
+
+
+def test_density_barely_depends_on_the_overlap(density):
+    """Patches that barely overlap are averaged over reflections, and the others are not."""
+    scan = Scan(speckle((320, 96), scatterers=4))
+    few, many = (density.predict(scan, overlap=overlap)["p_fds"].mean() for overlap in (0.25, 0.8))
+    assert few == pytest.approx(many, abs=0.08)
 
 
 @pytest.mark.gpu

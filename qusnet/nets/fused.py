@@ -131,9 +131,8 @@ class FusedClassifier(Classifier):
         if stage == "mlp":
             values = inputs["features"]
         else:
-            values = torch.stack([CHANNELS[name](inputs["image"]) for name in self.channels], 3).movedim(
-                3, 1
-            )  # channels last
+            channels_last = torch.stack([CHANNELS[name](inputs["image"]) for name in self.channels], 3)
+            values = channels_last.movedim(3, 1)
         return self.parts[stage].get_submodule("hidden")(values)
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:

@@ -133,9 +133,8 @@ class Forest(Head):
     def _logits(self, features: Tensor) -> Tensor:
         node = self.nodes[self.roots.long()].expand(len(features), -1, -1)
         for _ in range(min(int(self.depth), len(self.nodes))):
-            left = (
-                features.float().gather(1, node[..., 0].long()) <= node[..., 1]
-            )  # scikit-learn compares in single precision
+            # scikit-learn compares in single precision.
+            left = features.float().gather(1, node[..., 0].long()) <= node[..., 1]
             node = self.nodes[torch.where(left, node[..., 2], node[..., 3]).long()]
         return node[..., 4].mean(1).logit(1e-4)
 

@@ -119,10 +119,8 @@ class SpeckleNet(Mapper):
             refocused = refocused.index_copy(
                 0, rows, torch.cat([own - level[rows], own_log - own, own_weighted - own_log], 1)
             )
-        else:
-            refocused = (
-                refocused + 0 * self.refocus.weight.sum()
-            )  # data-parallel training needs a gradient for every weight
+        else:  # data-parallel training needs a gradient for every weight
+            refocused = refocused + 0 * self.refocus.weight.sum()
 
         facts = torch.cat([inputs["sampling"].log(), phased[:, None].float()], 1)[..., None, None].expand(
             -1, -1, *level.shape[2:]

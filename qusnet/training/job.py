@@ -110,9 +110,8 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
     stages = planned_stages(config, network)
     data.bind(network)
     if stages and not adapting(config):
-        with_targets(
-            network, next(data.batches("val", pick_device("cpu")))
-        )  # fails if the data do not suit the network
+        # This fails if the data do not suit the network.
+        with_targets(network, next(data.batches("val", pick_device("cpu"))))
 
     def work() -> tuple[dict[str, float], Page] | None:
         outcomes = {
