@@ -159,6 +159,15 @@ def test_ranks_share_out_the_indices():
     assert set(seen["val"]) == set(range(20))
 
 
+@pytest.mark.parametrize("ranks", [1, 2, 3, 7])
+def test_a_rank_keeps_its_samples_from_epoch_to_epoch(ranks):
+    data = SimulatedData(HKPatches, 100, 20, 16, 4)
+    for rank in range(ranks):
+        first, second = (data.order(epoch, rank, ranks) for epoch in range(2))
+        assert first != second and sorted(first) == sorted(second)
+        assert {len(request.indices) for request in Loader(data, "train", rank, ranks)} == {4}
+
+
 def test_augmentation_differs_by_sample_and_leaves_statistics_alone():
     batch = {"image": torch.rand(1, 64, 16).expand(4, -1, -1), "features": torch.rand(4, 4), "label": torch.ones(4)}
     for augment in (PaperAugment(), DeviceAugment(noise=0.02)):

@@ -42,12 +42,15 @@ class Loader:
         return max(size // per_step, 1) if self.split == "train" else -(-size // per_step)
 
     def __iter__(self) -> Iterator[Request]:
-        data, size = self.data, self.data.sizes[self.split]
-        epoch = data.trainer.current_epoch if self.split == "train" and data.trainer else 0
-        order = data.order(epoch) if self.split == "train" else list(range(size))
-        for step in range(len(self)):
-            start = (step * self.ranks + self.rank) * data.batch_size
-            yield Request(self.split, epoch, order[start : start + data.batch_size] or order[: data.batch_size])
+        data, batch = self.data, self.data.batch_size
+        if self.split == "train":
+            epoch = data.trainer.current_epoch if data.trainer else 0
+            order, first, stride = data.order(epoch, self.rank, self.ranks), 0, batch
+        else:
+            epoch = 0
+            order, first, stride = list(range(data.sizes[self.split])), self.rank * batch, self.ranks * batch
+        for start in range(first, first + len(self) * stride, stride):
+            yield Request(self.split, epoch, order[start : start + batch] or order[:batch])
 
 
 class BatchData(pl.LightningDataModule):
@@ -70,9 +73,10 @@ class BatchData(pl.LightningDataModule):
     def make(self, request: Request, device: torch.device) -> Batch:
         raise NotImplementedError
 
-    def order(self, epoch: int) -> list[int]:
-        """An epoch's training indices, shuffled in whole groups."""
-        groups = list(range(self.sizes["train"] // self.group))
+    def order(self, epoch: int, rank: int, ranks: int) -> list[int]:
+        """A rank's training indices, shuffled in whole groups. Its share is fixed, so it can keep what it has made."""
+        count = self.sizes["train"] // self.group
+        groups = list(range(rank % count, count, ranks))
         random.Random(key_of(self.seed, "order", epoch)).shuffle(groups)
         return [group * self.group + offset for group in groups for offset in range(self.group)]
 
