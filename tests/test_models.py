@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
 from qusnet.nets.density import DensityNet
+from qusnet.nets.speckle import SpeckleNet
 from qusnet.nets.store import read_tensors
 from qusnet.scan.cell import Cell
 
@@ -142,6 +143,13 @@ def test_a_density_file_that_does_not_mention_the_equaliser_has_none(tmp_path):
     tensors = {name: values for name, values in network.state_dict().items() if not name.startswith("equaliser")}
     save_file(tensors, tmp_path / "model.safetensors", {"qusnet": json.dumps(record)})
     assert np.isfinite(load_model(tmp_path).predict(Scan(speckle((120, 40))))["p_fds"]).all()
+
+
+def test_a_maps_file_that_does_not_mention_residuals_has_one_per_level(tmp_path):
+    record = {"format": 1, "network": "SpeckleNet", "arguments": {"widths": [4, 4], "filters": 2}, "trained": ["train"]}
+    tensors = SpeckleNet((4, 4), 2, residuals=1).state_dict()
+    save_file(tensors, tmp_path / "model.safetensors", {"qusnet": json.dumps(record)})
+    assert np.isfinite(load_model(tmp_path).predict(Scan(speckle((120, 40))))[ALPHA]).all()
 
 
 def test_density_barely_depends_on_the_overlap(density):

@@ -67,17 +67,18 @@ class SpeckleNet(Mapper):
 
     grid = Grid((_CELL, _CELL))
     outputs = ("hk_log10_alpha", "hk_log10_alpha_low", "hk_log10_alpha_high", "nakagami_m")
-    reach = 448
 
-    def __init__(self, widths: Sequence[int] = (32, 64, 80, 96), filters: int = 4) -> None:
+    def __init__(self, widths: Sequence[int] = (32, 64, 80, 96), filters: int = 4, residuals: int = 1) -> None:
         super().__init__()
         self.multiple, self.views = _BLOCK << len(widths) - 1, len(_FLOORS) + filters
+        self.reach = self.multiple * (6 + 4 * residuals)
         self.refocus = Refocus(filters, (3, 9), _CELL, sharpening=0)
         self.stem = nn.Sequential(
             conv_block(_PLAIN_FEATURES + 3 * self.views + 3, widths[0], size=1), Residual(widths[0], widths[0])
         )
         self.down = nn.ModuleList(
-            nn.Sequential(conv_block(above, below, 2), Residual(below, below)) for above, below in pairwise(widths)
+            nn.Sequential(conv_block(above, below, 2), *(Residual(below, below) for _ in range(residuals)))
+            for above, below in pairwise(widths)
         )
         self.narrow = nn.ModuleList(nn.Conv2d(below, above, 1) for above, below in pairwise(widths))
         self.up = nn.ModuleList(Residual(width, width) for width in widths[:-1])
