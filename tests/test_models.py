@@ -92,6 +92,11 @@ def test_a_coherent_part_is_not_mistaken_for_density(maps):
     assert maps.predict(Scan(hk((256, 128), 2, k=1.0)))[ALPHA].mean() == pytest.approx(np.log10(2), abs=0.2)
 
 
+def test_folding_batch_norms_keeps_the_answers(maps):
+    inputs = {"signal": torch.tensor(speckle((2, 64, 64), (2, 2))).cfloat(), "sampling": torch.full((2, 2), 2.0)}
+    torch.testing.assert_close(maps.network.for_prediction()(inputs), maps.network(inputs), atol=1e-4, rtol=0)
+
+
 def test_tiles_leave_no_seams(maps, monkeypatch):
     scan = Scan(hk((1500, 70), np.linspace(0.5, 10, 1500)[:, None]))
     whole = maps.predict(scan)[ALPHA]

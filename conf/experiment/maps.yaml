@@ -10,10 +10,10 @@ direction: minimize
 data:
   val: 256
   batch_size: 32
-  reuse: 12
+  reuse: 10
 augment:
   depth_flips: true
   shift: 3
 trainer:
-  max_epochs: 36
-  patience: 36
+  max_epochs: 130
+  patience: 130

@@ -1,6 +1,7 @@
 network:
   _target_: qusnet.nets.speckle.SpeckleNet
-  widths: [32, 64, 80, 96]
+  widths: [48, 64, 80, 96]
+  residuals: 2  # blocks after each step down
   filters: 4
 optimizer:
   _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW

@@ -129,7 +129,8 @@ def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimate
         extra = (0, -len(across) % network.multiple, 0, -len(down) % network.multiple)
         tile = {name: functional.pad(batch[name][:, rows, columns], extra) for name in ("signal", "valid")}
         inputs = network.prepare({**tile, "sampling": batch["sampling"]})
-        outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
+        with torch.inference_mode():
+            outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
         maps[..., rows, columns].addcmul_(outputs[..., : len(down), : len(across)], down[:, None] * across)
     return {name: stretch(values, native) for name, values in zip(network.outputs, maps.unbind(1), strict=True)}
 
@@ -139,6 +140,7 @@ class Model:
 
     def __init__(self, network: Network) -> None:
         self.network = network.eval()
+        self._predictor = network.for_prediction()
 
     def __repr__(self) -> str:
         return f"Model({type(self.network).__name__}: {', '.join(self.outputs)})"
@@ -154,7 +156,7 @@ class Model:
             raise InputError(f"overlap is a fraction from 0 to below 1, not {overlap}")
         labels = None if mask is None else label_frames(mask, scan.shape)
         check_fits(self.network, scan)
-        network = self.network.to(device)
+        network = self._predictor.to(device)
         count = max(frames_at_once(scan.shape, device) // 4, 1)
 
         @torch.no_grad()

@@ -58,6 +58,10 @@ class Network(nn.Module):
         done = {*self.trained, stage} - ({self.stages[-1]} - {stage})
         self.trained = tuple(name for name in self.stages if name in done)
 
+    def for_prediction(self) -> Self:
+        """A network with the same answers, which may be faster but cannot be trained or saved."""
+        return self
+
     def observe(self, stage: str, batches: Iterable[Batch]) -> None:
         """Set a stage up before its first training, for instance by scaling its inputs to some prepared batches."""
 

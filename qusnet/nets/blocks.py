@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from functools import reduce
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from qusnet.nets.base import Batch
 
@@ -30,6 +32,18 @@ class Residual(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return (self.body(values) + self.skip(values)).relu_()
+
+
+def folded(network: nn.Module) -> nn.Module:
+    """A copy of a network in evaluation mode, with each batch norm folded into the convolution before it."""
+    network = deepcopy(network)
+    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for place in reversed(range(1, len(layers))):
+            convolution, norm = layers[place - 1], layers[place]
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                layers[place - 1] = fuse_conv_bn_eval(convolution, norm)
+                del layers[place]
+    return network
 
 
 def flipped(values: Tensor, axis: int) -> Tensor:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from qusnet.nets.base import Batch, Mapper
-from qusnet.nets.blocks import Refocus, Residual, conv_block
+from qusnet.nets.blocks import Refocus, Residual, conv_block, folded
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import intensity_of
 
@@ -83,6 +84,9 @@ class SpeckleNet(Mapper):
         self.narrow = nn.ModuleList(nn.Conv2d(below, above, 1) for above, below in pairwise(widths))
         self.up = nn.ModuleList(Residual(width, width) for width in widths[:-1])
         self.output = nn.Sequential(nn.Conv2d(widths[0], 4 * len(self.outputs), 1), nn.PixelShuffle(2))
+
+    def for_prediction(self) -> Self:
+        return folded(self).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
     def _features(self, inputs: Batch) -> Tensor:
         signal = inputs["signal"]
