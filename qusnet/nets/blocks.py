@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from functools import reduce
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,8 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from qusnet.nets.base import Batch
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def conv_block(
@@ -34,7 +37,7 @@ class Residual(nn.Module):
         return (self.body(values) + self.skip(values)).relu_()
 
 
-def folded(network: nn.Module) -> nn.Module:
+def folded(network: _Module) -> _Module:
     """A copy of a network in evaluation mode, with each batch norm folded into the convolution before it."""
     network = deepcopy(network)
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:

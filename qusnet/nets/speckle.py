@@ -86,7 +86,7 @@ class SpeckleNet(Mapper):
         self.output = nn.Sequential(nn.Conv2d(widths[0], 4 * len(self.outputs), 1), nn.PixelShuffle(2))
 
     def for_prediction(self) -> Self:
-        return folded(self).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return folded(self).to(memory_format=torch.channels_last)
 
     def _features(self, inputs: Batch) -> Tensor:
         signal = inputs["signal"]
