@@ -168,6 +168,14 @@ def test_a_rank_keeps_its_samples_from_epoch_to_epoch(ranks):
         assert {len(request.indices) for request in Loader(data, "train", rank, ranks)} == {4}
 
 
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_every_rank_gets_both_classes_when_they_alternate_by_index(ranks):
+    data = SimulatedData(HKPatches, 96, 20, 16, 4)
+    for rank in range(ranks):
+        indices = [index for request in Loader(data, "train", rank, ranks) for index in request.indices]
+        assert sum(index % 2 for index in indices) == len(indices) / 2
+
+
 def test_augmentation_differs_by_sample_and_leaves_statistics_alone():
     batch = {"image": torch.rand(1, 64, 16).expand(4, -1, -1), "features": torch.rand(4, 4), "label": torch.ones(4)}
     for augment in (PaperAugment(), DeviceAugment(noise=0.02)):

@@ -76,7 +76,9 @@ class BatchData(pl.LightningDataModule):
     def order(self, epoch: int, rank: int, ranks: int) -> list[int]:
         """A rank's training indices, shuffled in whole groups. Its share is fixed, so it can keep what it has made."""
         count = self.sizes["train"] // self.group
-        groups = list(range(rank % count, count, ranks))
+        # An unbroken run, since a subclass may alternate classes by index.
+        start, stop = rank * count // ranks, (rank + 1) * count // ranks
+        groups = list(range(start, stop)) or [start]
         random.Random(key_of(self.seed, "order", epoch)).shuffle(groups)
         return [group * self.group + offset for group in groups for offset in range(self.group)]
 
