@@ -47,6 +47,8 @@ def main(arguments: list[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are cleared away
     try:
         return options.run(options) or 0
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        return 141
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
