@@ -9,6 +9,7 @@ from helpers import ROOT, TINY, train
 from safetensors.torch import load_file
 
 from qusnet.nets.fused import FusedClassifier
+from qusnet.nets.store import read_tensors
 from qusnet.simulate.hk import HKPatches
 from qusnet.simulate.random import Streams
 from qusnet.training.augment import DeviceAugment, PaperAugment
@@ -34,7 +35,7 @@ SCENES = [
     "data.source.shape=[32,32]",
     "trainer.max_epochs=1",
 ]
-SHRUNK = {"maps": SCENES, "deeplab": SCENES, "density": TINY, "svm": TINY, "forest": TINY}
+SHRUNK = {"maps": SCENES, "maps_refine": SCENES, "deeplab": SCENES, "density": TINY, "svm": TINY, "forest": TINY}
 SHRUNK["deeplab_small"] = [
     *SCENES,
     "model.network.targets=[hk_log10_alpha,nakagami_m,hk_k,hk_sigma]",
@@ -252,32 +253,35 @@ def phantoms(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("model", ["smoke", "density", "maps"])
-def test_fine_tuning_and_adaptation(tmp_path, smoke, phantoms, model):
-    from qusnet.nets.store import read_tensors
-
-    source = smoke if model == "smoke" else model
-    table = (
-        ["data.cohort={}/truth.csv", "data.split=frames", "data.crop=[32,32]"]
-        if model == "maps"
-        else ["data.cohort={}/labelled.csv"]
-    )
-    common, before = ["data=scans", f"init={source}", *TINY], read_tensors(source)[0]
-    tuned = train(tmp_path / "tuned", *common, "finetune=paper", *(setting.format(phantoms) for setting in table))
-    assert tuned["test/rmse_log10_alpha"] < 0.5 if model == "maps" else tuned["test/auc"] > 0.8
-    assert any(
-        not torch.equal(values, before[name])
-        for name, values in weights(tmp_path / "tuned").items()
-        if name.endswith("weight")
-    )
-
-    train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv", "data.crop=[32,32]")
-    changed = {
-        name.rpartition(".")[2]
-        for name, values in weights(tmp_path / "adapted").items()
-        if not torch.equal(values, before[name])
+def changed_since(source, folder):
+    """The kinds of tensor that a run has changed."""
+    before = read_tensors(source)[0]
+    return {
+        name.rpartition(".")[2] for name, values in weights(folder).items() if not torch.equal(values, before[name])
     }
-    assert changed == {"running_mean", "running_var", "num_batches_tracked"}
+
+
+@pytest.mark.parametrize("model", ["smoke", "density"])
+def test_fine_tuning_and_adapting_a_classifier(tmp_path, smoke, phantoms, model):
+    source = smoke if model == "smoke" else model
+    common = ["data=scans", f"init={source}", *TINY]
+    tuned = train(tmp_path / "tuned", *common, "finetune=paper", f"data.cohort={phantoms}/labelled.csv")
+    assert tuned["test/auc"] > 0.8
+    assert "weight" in changed_since(source, tmp_path / "tuned")
+
+    train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv")
+    assert changed_since(source, tmp_path / "adapted") == {"running_mean", "running_var", "num_batches_tracked"}
+
+
+def test_a_map_network_is_fine_tuned_without_changing_its_statistics(tmp_path, phantoms):
+    common = ["data=scans", "init=maps", "data.split=frames", "data.crop=[32,32]", *TINY]
+    tuned = train(tmp_path / "tuned", *common, "finetune=paper", f"data.cohort={phantoms}/truth.csv")
+    assert tuned["test/rmse_log10_alpha"] < 0.5
+    assert changed_since("maps", tmp_path / "tuned") == {"weight", "bias"}
+
+    with pytest.raises(SystemExit, match="finetune=adapt is for classifiers"):
+        train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv")
+    assert not (tmp_path / "adapted/config.yaml").exists()
 
 
 def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantoms):
@@ -306,7 +310,7 @@ def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantom
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["smoke", "density", "maps", "deeplab"])
+@pytest.mark.parametrize("name", ["smoke", "density", "maps", "maps_refine", "deeplab"])
 def test_recipes_on_the_gpu(tmp_path, train_process, name):
     process = train_process(f"experiment={name}", "trainer=gpu", *SHRUNK.get(name, []), f"hydra.run.dir={tmp_path}")
     assert "Report:" in process.communicate(timeout=300)[0]

@@ -1,5 +1,5 @@
 # @package _global_
-# The recipe of the shipped `maps` model.
+# The first step of the shipped `maps` model; maps_refine is the second.
 defaults:
   - override /data: mixed_scenes
   - override /model: speckle

@@ -1,2 +1,2 @@
-# Re-estimate the batch-norm statistics of the model in init= on reference frames, which need no labels.
+# Re-estimate the batch-norm statistics of the classifier in init= on reference frames, which need no labels.
 adapt: true

@@ -17,7 +17,7 @@ from pytorch_lightning.loggers import Logger
 from qusnet.arrays import pick_device
 from qusnet.errors import InputError, unknown
 from qusnet.files import write_json
-from qusnet.nets.base import Classifier, Network
+from qusnet.nets.base import Classifier, Mapper, Network
 from qusnet.nets.fused import ClassicalClassifier
 from qusnet.nets.store import MODEL_FILE, load_network, save_network
 from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest
@@ -64,6 +64,11 @@ def initial_network(config: DictConfig) -> Network:
 
 def planned_stages(config: DictConfig, network: Network) -> list[str]:
     if adapting(config):
+        if isinstance(network, Mapper):
+            raise InputError(
+                "finetune=adapt is for classifiers: new batch-norm statistics would shift every value of a map. "
+                "Use the model as it is, or finetune=paper with true maps"
+            )
         return [network.answering]
     wanted = (
         [config.stages]

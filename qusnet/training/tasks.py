@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from qusnet.errors import InputError
@@ -59,6 +59,8 @@ class Task(pl.LightningModule):
     ) -> None:
         super().__init__()
         self.network, self.stage, self.data = network, stage, data
+        # A batch's statistics hold its mean alpha, so a trained map network goes on with those that it predicts by.
+        self._frozen_norms = isinstance(network, Mapper) and stage in network.trained
         self.build_optimizer, self.build_scheduler, self.augment = optimizer, scheduler, augment
         self.run: Callable[..., Tensor] = torch.compile(network.__call__) if compiled else network.__call__
         self.latest: dict[str, float] = {}
@@ -69,7 +71,9 @@ class Task(pl.LightningModule):
     def train(self, mode: bool = True) -> Self:
         super().train(False)
         self.training = mode
-        self.network.trainable(self.stage).train(mode)
+        for module in self.network.trainable(self.stage).train(mode).modules():
+            if self._frozen_norms and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         return self
 
     def prepared(self, split: str) -> Iterator[Batch]:
