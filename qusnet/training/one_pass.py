@@ -64,9 +64,6 @@ class Adaptation(OnePass):
 
     monitor, higher_is_better = "layers", True
 
-    def _norms(self) -> list[Any]:
-        return [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
-
     def on_fit_start(self) -> None:
         if not self._norms():
             raise InputError(f"a {type(self.network).__name__} has no batch norm to adapt; use finetune=paper")

@@ -59,8 +59,7 @@ class Task(pl.LightningModule):
     ) -> None:
         super().__init__()
         self.network, self.stage, self.data = network, stage, data
-        # A batch's statistics hold its mean alpha, so a trained map network goes on with those that it predicts by.
-        self._frozen_norms = isinstance(network, Mapper) and stage in network.trained
+        self.continuing = stage in network.trained  # taken now, since the first epoch marks the stage as trained
         self.build_optimizer, self.build_scheduler, self.augment = optimizer, scheduler, augment
         self.run: Callable[..., Tensor] = torch.compile(network.__call__) if compiled else network.__call__
         self.latest: dict[str, float] = {}
@@ -71,16 +70,17 @@ class Task(pl.LightningModule):
     def train(self, mode: bool = True) -> Self:
         super().train(False)
         self.training = mode
-        for module in self.network.trainable(self.stage).train(mode).modules():
-            if self._frozen_norms and isinstance(module, nn.BatchNorm2d):
-                module.eval()
+        self.network.trainable(self.stage).train(mode)
         return self
+
+    def _norms(self) -> list[Any]:
+        return [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
 
     def prepared(self, split: str) -> Iterator[Batch]:
         return (with_targets(self.network, batch) for batch in self.data.batches(split, self.device))
 
     def on_fit_start(self) -> None:
-        if self.stage not in self.network.trained and not self.trainer.ckpt_path:
+        if not self.continuing and not self.trainer.ckpt_path:
             self.network.observe(self.stage, islice(self.prepared("train"), _OBSERVED_BATCHES))
 
     def configure_optimizers(self) -> Any:
@@ -158,6 +158,14 @@ class MapTask(Task):
     """Regresses true maps where they are known, by `interval_loss` if there are intervals and else by `paper_loss`."""
 
     monitor, higher_is_better = "loss", False
+
+    def train(self, mode: bool = True) -> Self:
+        """A batch's statistics hold its mean alpha, so a trained network goes on with those that it predicts by."""
+        super().train(mode)
+        if self.continuing:
+            for layer in self._norms():
+                layer.eval()
+        return self
 
     def _errors(self, outputs: Tensor, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
         assert isinstance(self.network, Mapper)
