@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from qusnet.analysis.models import load_model as load_model
     from qusnet.errors import InputError as InputError
     from qusnet.scan.load import load_scan as load_scan
-    from qusnet.scan.masks import load_mask as load_mask
+    from qusnet.scan.masks.load import load_mask as load_mask
     from qusnet.scan.scan import Scan as Scan
     from qusnet.stats.patches import patch_statistics as patch_statistics
     from qusnet.stats.posterior import hk_posterior as hk_posterior
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Resolved on first use, so that `qusnet --help` does not wait for torch.
 _HOMES = {
@@ -26,7 +26,7 @@ _HOMES = {
     "Scan": "scan.scan",
     "fit_distributions": "analysis.fitting",
     "hk_posterior": "stats.posterior",
-    "load_mask": "scan.masks",
+    "load_mask": "scan.masks.load",
     "load_model": "analysis.models",
     "load_scan": "scan.load",
     "parametric_maps": "analysis.maps",

@@ -14,3 +14,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     close = get_close_matches(str(name).lower(), choices, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
     return InputError(f"unknown {kind} {name!r}{hint}; choose from: {', '.join(choices)}")
+
+
+def sizes_text(shape: Iterable[int]) -> str:
+    """A shape as messages write it: ``4 x 1536 x 128``."""
+    return " x ".join(map(str, shape))

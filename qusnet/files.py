@@ -1,82 +1,98 @@
-"""Writing results so that they appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, and keeping two commands out of one folder."""
 
 import json
 import math
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from qusnet.errors import InputError
 
-SETTINGS = "settings.json"
-"""Every result folder holds this record, which also marks the folder as ours to replace."""
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
+"""Starts the name of everything that is unfinished, and of the locks that show whether its writer is alive."""
+FILE_SCRATCH = f"{PARTIAL}????????-"
+"""As a glob pattern: what `new_file` puts before a name."""
+LOCK_SUFFIX = ".lock"
+_NAME_KEPT = 50  # characters of a file's name in its scratch name; at 4 bytes each, still within any file system's 255
+_LOCK_PATIENCE = 0.2  # seconds; a command that is clearing dead scratch holds each lock for a moment
+_ABANDONED_AFTER = 600  # seconds; no write of one small file takes this long
 
 
-def _beside(path: Path) -> Path:
-    return path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-100:]}")
+class WriteError(OSError):
+    """A write failed. The message names the file or folder that the user asked for, never a scratch name."""
+
+    def __init__(self, target: Path, cause: str) -> None:
+        super().__init__(f"cannot write {target}: {cause}")
+        self.target, self.cause = target, cause
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
+    """Name `target` in any failure of the file system. That of a full disk names nothing by itself."""
+    try:
+        yield
+    except (WriteError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise WriteError(target, error.strerror or str(error)) from error
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` when the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = _beside(path)
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-_NAME_KEPT:]}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    """Refuse a folder that holds anything, unless it is an earlier result and `overwrite` is set."""
-    if not folder.exists() or (folder.is_dir() and all(path.name.startswith(_PARTIAL) for path in folder.iterdir())):
+def remove(path: Path) -> None:
+    """Delete a scratch file or folder, as far as permissions allow."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
         return
-    if not (folder / SETTINGS).is_file():
-        raise InputError(f"{folder} exists and is not a qusnet result; choose a new or empty folder for --out")
-    if not overwrite:
-        raise InputError(f"{folder} holds an earlier result; pass --overwrite or choose another --out")
+    with suppress(OSError):
+        path.unlink()
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove what a killed command left of `new_file` in a folder that is now locked, and in those just below it."""
+    for path in (*folder.glob(f"{FILE_SCRATCH}*"), *folder.glob(f"*/{FILE_SCRATCH}*")):
+        remove(path)
+
+
+def clear_old_scratch(folder: Path) -> None:
+    """Remove what killed commands left of `new_file` in a folder that commands share, such as a cache."""
+    for path in folder.glob(f"{PARTIAL}*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
 
 
 @contextmanager
-def new_folder(folder: Path, overwrite: bool = False) -> Iterator[Path]:
-    """Yield a scratch folder whose files move to `folder` when the block succeeds.
-
-    On overwriting, the files that the earlier result lists as its own go; any others stay.
-    """
-    check_free(folder, overwrite)
-    folder = folder.resolve()
-    created = [parent for parent in folder.parents if not parent.exists()]
-    scratch = _beside(folder / "result" if folder.exists() else folder)
-    scratch.mkdir(parents=True)
+def locked(lock_file: Path, folder: Path, patience: float = _LOCK_PATIENCE) -> Iterator[None]:
+    """Be the only command that writes `folder`. The system frees the lock if the process is killed."""
+    lock = FileLock(lock_file, timeout=patience)
+    with writing(folder):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"another command is writing {folder}; wait for it, or choose another folder") from None
     try:
-        yield scratch
-        record = json.loads((scratch / SETTINGS).read_text("utf-8"))
-        write_json(scratch / SETTINGS, {**record, "files": sorted(path.name for path in scratch.iterdir())})
-        if folder.exists():
-            _replace_files(scratch, folder)
-        else:
-            scratch.rename(folder)
+        yield
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        for parent in created:
-            if parent.exists() and not any(parent.iterdir()):
-                parent.rmdir()
-
-
-def _replace_files(source: Path, folder: Path) -> None:
-    record = folder / SETTINGS
-    earlier = json.loads(record.read_text("utf-8")).get("files", []) if record.exists() else []
-    fresh = [path.name for path in source.iterdir()]
-    for name in fresh:
-        (source / name).replace(folder / name)
-    for path in folder.iterdir():
-        if path.name in earlier and path.name not in fresh:
-            path.unlink()
+        remove(lock_file)
+        lock.release()
 
 
 def write_json(path: Path, content: Any) -> None:

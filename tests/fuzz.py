@@ -7,7 +7,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from test_readers import RF, write_clarius, write_itk, write_ultrasonix
+from helpers import write_itk
+from test_clarius import write_archive
+from test_readers import RF, write_clarius, write_ultrasonix
 
 from qusnet import InputError, load_scan
 from qusnet.scan.cohort import read_cohort
@@ -47,6 +49,8 @@ def main(folder, trials):
         write_ultrasonix(folder / "a.rf"),
         write_clarius(folder / "a.raw"),
         write_itk(folder / "a.mha", RF),
+        write_archive(folder / "capture")[0],
+        folder / "capture/t_rf.raw.lzo",
     ]
     cases = [(path, lambda path=path: load_scan(path).data) for path in scans]
     cases += [

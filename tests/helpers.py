@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scipy import ndimage, optimize, special
 
 from qusnet.cli.main import main
@@ -74,3 +75,34 @@ def window_at(image, centre, window):
     """The samples of a centred window, with mirrored borders."""
     padded = np.pad(image, [(size // 2, size) for size in window], "symmetric")
     return padded[tuple(slice(at, at + size) for at, size in zip(centre, window, strict=True))]
+
+
+def write_itk(path, array, spacing=(0.02, 0.2, 1, 1), origin=None, direction=None, **fields):
+    """Spacing, origin and direction are in ITK's order, which is the reverse of the array's."""
+    image = sitk.GetImageFromArray(array, isVector=False)
+    image.SetSpacing(spacing[: array.ndim])
+    if origin is not None:
+        image.SetOrigin(origin)
+    if direction is not None:
+        image.SetDirection(np.ravel(direction).astype(float))
+    for key, value in fields.items():
+        image.SetMetaData(key, value)
+    sitk.WriteImage(image, path, useCompression=path.stem == "packed")
+    return path
+
+
+def write_nrrd(path, array, *header):
+    """`header` holds whole lines. Like all of them, the sizes have the array's last axis first."""
+    kind = {"int16": "short", "uint8": "uchar", "float32": "float"}[array.dtype.name]
+    sizes = " ".join(map(str, array.shape[::-1]))
+    lines = ["NRRD0005", f"type: {kind}", f"dimension: {array.ndim}", f"sizes: {sizes}", "endian: little"]
+    path.write_bytes("\n".join([*lines, "encoding: raw", *header, "", ""]).encode() + array.tobytes())
+    return path
+
+
+def cells(*arrays):
+    """A MATLAB cell array, for `savemat`."""
+    row = np.empty((1, len(arrays)), object)
+    for index, array in enumerate(arrays):
+        row[0, index] = array
+    return row

@@ -6,7 +6,9 @@ import signal
 import torch
 from pytorch_lightning.utilities import rank_zero_only
 
+from qusnet.nets.base import Mapper
 from qusnet.nets.fused import FusedClassifier
+from qusnet.scan.grid import Grid
 from qusnet.simulate.hk import HKPatches
 
 _steps = 0
@@ -32,3 +34,25 @@ def fussy_source(shape, fails=False):
     if fails:
         raise RuntimeError("this job was meant to fail")
     return HKPatches(shape)
+
+
+class Brightness(Mapper):
+    """Its one output is nothing that qusnet knows."""
+
+    grid = Grid((1, 1))
+    outputs = ("brightness",)
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Conv2d(1, 1, 1)
+
+    def forward(self, inputs, stage=None):
+        return self.layer(inputs["signal"].abs()[:, None])
+
+
+def brightness_source():
+    def source(streams):
+        envelope = streams.complex_normal((40, 24)).abs()
+        return {"signal": envelope, "brightness": envelope / 2}
+
+    return source

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -47,8 +48,10 @@ ODD = {
 }
 
 
-@pytest.mark.parametrize("data", UNUSABLE)
-@pytest.mark.parametrize("name", FUNCTIONS)
+NAN_IS_PADDING = {("scan_maps", "nan"), ("predict", "nan")}
+
+
+@pytest.mark.parametrize(("name", "data"), sorted(set(product(FUNCTIONS, UNUSABLE)) - NAN_IS_PADDING))
 def test_unusable_data_are_refused(name, data):
     with pytest.raises(InputError):
         FUNCTIONS[name](UNUSABLE[data])

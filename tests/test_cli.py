@@ -70,7 +70,7 @@ def test_map_writes_what_the_api_gives(tmp_path, qusnet_command, scan):
     inside = wanted["snr"][:, labels[::4, ::2] == 2]
     assert (row["mean"], row["median"]) == pytest.approx((np.nanmean(inside), np.nanmedian(inside)))
     settings = json.loads((folder / "settings.json").read_text())
-    assert settings["windows"] == [[1, 104, 10]] and settings["format"] == 1 and "torch" in settings["versions"]
+    assert settings["windows"] == [[1, 104, 10]] and settings["command"] == "map" and "torch" in settings["versions"]
 
 
 @pytest.mark.parametrize(
@@ -94,12 +94,12 @@ def test_bad_options_give_one_line_and_no_output(tmp_path, qusnet_command, scan,
 
 def test_a_fault_late_in_a_cine_leaves_no_output(tmp_path, qusnet_command, monkeypatch):
     cine = np.tile(RF.astype(np.float32), (330, 1, 1))
-    cine[-1, 5, 5] = np.nan
+    cine[-1, 5, 5] = np.inf
     np.save(tmp_path / "cine.npy", cine)
     status, _, error = qusnet_command(
         "map", tmp_path / "cine.npy", "--parameters", "snr", "--stride", 16, "--out", tmp_path / "out"
     )
-    assert status == 1 and "NaN" in error and not (tmp_path / "out").exists()
+    assert status == 1 and "infinite" in error and not (tmp_path / "out").exists()
 
 
 def test_a_folder_with_a_bad_file_and_repeated_names(tmp_path, qusnet_command):
@@ -208,7 +208,8 @@ def test_real_scans(tmp_path, qusnet_command):
         "map", *(path for path in (SHARED / "scans").iterdir() if path.is_dir()), "--out", tmp_path
     )
     assert status == 1 and "carotid_env.raw: it is a log-compressed picture" in error
-    assert len(list(tmp_path.glob("*/report.html"))) == 5
+    assert "label.mha: the data are flat regions" in error
+    assert "igs.mha: its header says I and Q" in error and len(list(tmp_path.glob("*/report.html"))) == 5
     assert (
         qusnet_command("fit", SHARED / "scans/mouse-liver/MouseLiverRF.mha", "--regions", 3, "--out", tmp_path / "fit")[
             0

@@ -122,6 +122,23 @@ def test_cuda_sources_match_reference_and_compile(emulated):
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
 
 
+def test_cuda_launchers_take_a_transposed_mask(emulated, monkeypatch):
+    """`torch.where` hands on a transposed mask's strides, of which a raw pointer knows nothing."""
+    envelope, mask = hk((48, 20), 100) * np.logspace(0, 2, 48)[:, None], np.ones((20, 48), bool).T
+    mask[:9] = False
+
+    def results():
+        patches = qusnet.patch_statistics(envelope, "nakagami_m", mask=torch.from_numpy(mask | True))
+        return patches, qusnet.parametric_maps(envelope, "nakagami_m", 7, mask=torch.from_numpy(mask))
+
+    wanted = results()
+    for module in ("sums", "windows", "maps"):
+        monkeypatch.setattr(f"qusnet.stats.{module}.backend", lambda device: cuda)
+    torch.testing.assert_close(results(), wanted, equal_nan=True)
+    with pytest.raises(ValueError, match="contiguous"):
+        cuda.raw_arguments((torch.ones(3, 4).T,))
+
+
 def test_launchers_and_estimators_stay_on_the_device(monkeypatch):
     """Fake CUDA tensors raise when they meet a CPU one."""
     launches = []

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import SHARED, hk, needs_scans, rf_of, speckle
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
@@ -122,6 +124,45 @@ def test_padding_and_masked_samples_give_nan_and_have_no_say(maps, density):
         found = model.predict(Scan(torch.tensor(rf)), mask)[name]
         assert found[:, 440:].isnan().all() and found[..., :20].isnan().all() and found[:, 20:400, 30:].isfinite().all()
     assert np.nanmean(maps.predict(Scan(rf), mask)[ALPHA]) == pytest.approx(np.log10(3 * 2 / (3 * np.log(2))), abs=0.2)
+
+
+@given(
+    kind=st.sampled_from([rf_of, np.abs, np.conj]),
+    factor=st.sampled_from([0, np.nan, 1e-20, 1e-6, 1e-2, 30]),
+    height=st.integers(1, 80),
+    width=st.integers(1, 20),
+    line=st.integers(0, 60),
+)
+def test_a_fault_in_one_place_leaves_the_rest_of_the_map(maps, density, kind, factor, height, width, line):
+    whole = kind(speckle((640, 80), (6, 2.5), scatterers=3))
+    spoiled = whole.copy()
+    spoiled[500 : 500 + height, line : line + width] *= factor
+    for model, name in ((maps, ALPHA), (density, "p_fds")):
+        found, wanted = (model.predict(Scan(values))[name][0, :200] for values in (spoiled, whole))
+        assert abs(found.mean() - wanted.mean()) < 0.15
+
+
+@given(seed=st.integers(0, 99), decades=st.sampled_from([0, 3, 12]), zeros=st.sampled_from([0, 0.1, 0.6]))
+@pytest.mark.parametrize("kind", [np.abs, np.conj])
+def test_no_input_makes_a_network_run_wild(maps, density, kind, seed, decades, zeros):
+    random = np.random.default_rng(seed)
+    blocks = 10 ** random.uniform(-decades, 0, (12, 8)) * (random.random((12, 8)) >= zeros)
+    scan = Scan(kind(speckle((240, 64), (5, 2), seed)))
+    scan.cell, scan.depth_gain  # noqa: B018  (measured before the harm, so that no frame is refused)
+    scan.source = scan.source * np.kron(blocks, np.ones((20, 8))) * (random.random((240, 64)) >= zeros / 2)
+    found = {name: values[0] for name, values in (maps.predict(scan) | density.predict(scan)).items()}
+    echoes = scan.source[0] != 0
+    low, alpha, high, m = (found[name][echoes] for name in (f"{ALPHA}_low", ALPHA, f"{ALPHA}_high", "nakagami_m"))
+    assert ((low >= -1.51) & (low <= alpha) & (alpha <= high) & (high <= 2.21) & (m > 0.04) & (m <= 5)).all()
+    assert not ((found["p_fds"] < 0) | (found["p_fds"] > 1)).any()
+
+
+def test_the_maps_networks_inputs_are_bounded(maps):
+    """Its own outputs stay near the range of its training, before prediction bounds them."""
+    envelope = torch.tensor(hk((1, 128, 128), 5)).float()
+    envelope[:, 40:80, 40:80] = 0
+    alpha = maps.network({"signal": envelope, "sampling": torch.ones(1, 2)})[0, 0]
+    assert alpha.abs().max() < 5
 
 
 @pytest.mark.parametrize(

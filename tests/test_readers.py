@@ -1,12 +1,10 @@
 import h5py
 import numpy as np
 import pytest
-import SimpleITK as sitk
-from helpers import SHARED, needs_scans, rf_of, speckle
-from PIL import Image
+from helpers import SHARED, needs_scans, rf_of, speckle, write_itk
 from scipy.io import savemat
 
-from qusnet import InputError, load_mask, load_scan
+from qusnet import InputError, load_scan
 from qusnet.scan.cohort import read_cohort
 
 IQ = (speckle((3, 200, 40)) * 1000).round()
@@ -18,15 +16,6 @@ REAL = [
     ("bk-phantom/BkCurvilinearRfData.igs.mhd", np.s_[480:680, 130:230], 0.90),
     ("verasonics-phantom/phantom.mat", np.s_[200:260, 55:105], 1.88),
 ]
-
-
-def write_itk(path, array, spacing=(0.02, 0.2, 1), **fields):
-    image = sitk.GetImageFromArray(array)
-    image.SetSpacing(spacing[: array.ndim])
-    for key, value in fields.items():
-        image.SetMetaData(key, value)
-    sitk.WriteImage(image, path, useCompression=path.stem == "packed")
-    return path
 
 
 def write_ultrasonix(path, tagged=False, kind=16):
@@ -102,23 +91,8 @@ def test_facts_come_from_the_file_unless_given(tmp_path):
     assert load_scan(path, fs=77e6, pitch=1e-4).geometry.spacing(0) == pytest.approx((None, 0.01e-3, 0.1e-3))
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-def test_matlab_7_3(tmp_path, monkeypatch, streamed):
-    monkeypatch.setattr("qusnet.scan.readers.matlab._STREAMED_BYTES", 0 if streamed else 1 << 30)
-    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
-        file["s/iq"] = IQ.transpose(0, 2, 1).copy().view([("real", "<f8"), ("imag", "<f8")])
-        file["s/fs"] = [[5e6]]
-        for name, kind in (("s", "struct"), ("s/iq", "double"), ("s/fs", "double")):
-            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
-    with (tmp_path / "new.mat").open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
-    scan = load_scan(tmp_path / "new.mat")
-    np.testing.assert_array_equal(scan.data, IQ)
-    assert scan.fs == 5e6
-
-
 def test_large_files_are_read_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr("qusnet.scan.readers.itk._STREAMED_BYTES", 0)
+    monkeypatch.setattr("qusnet.scan.readers.itk_files._STREAMED_BYTES", 0)
     monkeypatch.setattr("qusnet.scan.readers.numpy_files._EAGER_BYTES", 100)
     np.savez(tmp_path / "a.npz", fs=4e7, rf=RF)
     for path in (tmp_path / "a.npz", *(write_itk(tmp_path / name, RF.swapaxes(1, 2)) for name in ("a.mha", "a.nii"))):
@@ -290,41 +264,3 @@ def test_a_header_that_claims_too_much_is_refused_at_once(tmp_path, name):
     path.write_bytes(path.read_bytes().replace(b"DimSize = 40 200 3", b"DimSize = 4000 20000 30000"))
     with pytest.raises(InputError, match="claims"):
         load_scan(path)
-
-
-@pytest.mark.parametrize("name", ["mask.png", "colour.png", "mask.npy", "mask.mat", "mask.nii.gz", "mask.nrrd"])
-def test_masks(tmp_path, name):
-    labels, path = np.zeros((200, 40), np.uint8), tmp_path / name
-    labels[10:50, 5:20], labels[100:, 30:] = 1, 2
-    if path.suffix == ".png":
-        Image.fromarray(
-            labels if name == "mask.png" else np.array([[0, 0, 0], [0, 255, 0], [255, 0, 0]], np.uint8)[labels]
-        ).save(path)
-    elif path.suffix == ".npy":
-        np.save(path, labels.astype(float))
-    elif path.suffix == ".mat":
-        savemat(path, {"roi": labels, "rf": RF[0]})
-    else:
-        write_itk(path, labels.T)
-    np.testing.assert_array_equal(load_mask(path, RF.shape).labels, labels[None])
-    with pytest.raises(InputError, match="does not fit"):
-        load_mask(path, (3, 100, 40))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "scan,patient,label,fs\nsub/a.npy,P1,yes,40e6\nsub/a.npy,P1,yes,40e6\n",
-        "\ufeffMy study;;;\r\n;;;\r\n Scan ;PATIENT;Label;FS\r\nsub\\a.npy;P1;yes;40,0 MHz\r\n\r\nsub/a.npy;p1 "
-        ";Yes;4e7\r\n;;;\r\n",
-        'notes\tlabel\tscan\tpatient\tfs\n"a, b"\tyes\tsub/a.npy\tP1\t40MHz\n\tyes\tsub/a.npy\tP1\t40000000',
-    ],
-)
-def test_cohort_tables_as_people_save_them(tmp_path, text):
-    (tmp_path / "sub").mkdir()
-    np.save(tmp_path / "sub/a.npy", RF)
-    (tmp_path / "cohort.csv").write_text(text, "utf-8")
-    entries = read_cohort(tmp_path / "cohort.csv")
-    assert [(entry.scan, entry.patient, entry.label, entry.facts) for entry in entries] == [
-        (tmp_path / "sub/a.npy", "P1", "yes", {"fs": 40e6})
-    ] * 2

@@ -103,6 +103,64 @@ def test_reference_phantom_is_the_unit_of_power():
 
 
 @pytest.mark.parametrize(
+    ("facts", "cycles", "named"),
+    [
+        ({"fc": 5e6}, 0.2, "fc"),
+        ({"pitch": 3e-4}, 0.2, "pitch"),
+        ({"radius": 0.04}, 0.2, "radius"),
+        ({"start_depth": 0.01}, 0.2, "start_depth"),
+        ({}, 0.1, "measured frequency"),
+    ],
+)
+def test_a_reference_with_other_settings_is_refused_by_name(facts, cycles, named):
+    same = {"fs": 40e6, "fc": 8e6, "pitch": 2e-4, "start_depth": 0}
+    scan, phantom = Scan(rf_of(speckle((400, 48))), **same), speckle((400, 40), seed=1)
+    assert np.isfinite(m_map(scan, reference=Scan(rf_of(phantom, 0.22), **same, sound_speed=1500))).all()
+    with pytest.raises(InputError, match=f"differs in.* {named} "):
+        m_map(scan, reference=Scan(rf_of(phantom, cycles), **same | facts))
+
+
+@pytest.mark.parametrize("kind", [rf_of, np.abs, np.conj])
+@pytest.mark.parametrize("filler", [np.nan, 0])
+def test_nan_and_holes_of_zeros_are_padding(kind, filler):
+    whole = kind(speckle((600, 80)))
+    depth, line = np.ogrid[:600, :80]
+    absent = (abs(line - 40) > 15 + depth // 12) | ((abs(depth - 300) < 30) & (abs(line - 40) < 4))
+    absent |= (abs(depth - 450) < 2) & (abs(line - 40) < 20)
+    scan = Scan(np.where(absent, filler, whole))
+    m = m_map(scan, min_valid=0)[0]
+    np.testing.assert_array_equal(np.isnan(m), absent)
+    assert np.nanmean(m) == pytest.approx(m_map(Scan(whole)).mean(), abs=0.04)
+    assert np.isnan(scan.envelope[0][absent]).all() == np.isnan(filler)
+
+
+@pytest.mark.parametrize("blank", [0, 2048, np.nan])
+def test_dropped_frames_do_not_decide_the_kind(blank):
+    cine = rf_of(speckle((5, 300, 32))) * 300 + 2048
+    cine[1:4] = blank
+    m = m_map(scan := Scan(cine))
+    assert scan.signal == "rf" and np.isnan(m[1:4]).all() and m[::4].mean() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("cell", [(3, 1.5), (8, 3), (30, 5)])
+@pytest.mark.parametrize("black", [0.05, 0.12, 0.2, 0.4, 0.7])
+def test_dark_pictures_are_refused(cell, black):
+    decibels = 20 * np.log10(np.abs(speckle((900, 128), cell)))
+    above = (decibels - np.quantile(decibels, black)).clip(0)
+    for picture in ((above * 5).astype(np.uint8), above / 50):
+        with pytest.raises(InputError, match="log-compressed"):
+            Scan(picture)
+
+
+@pytest.mark.parametrize("scatterers", [0.3, 1, None])
+@pytest.mark.parametrize("mean", [0.7, 2, 6, 40])
+def test_faint_and_sparse_8_bit_envelopes_are_not_pictures(scatterers, mean):
+    envelope = np.abs(speckle((900, 128), scatterers=scatterers)) * mean
+    for rounded in (envelope.round(), np.floor(envelope)):
+        assert Scan(rounded.clip(0, 255).astype(np.uint8)).signal == "envelope"
+
+
+@pytest.mark.parametrize(
     ("size", "samples"),
     [
         (15, (1, 15, 15)),
@@ -110,6 +168,10 @@ def test_reference_phantom_is_the_unit_of_power():
         ("3mm", (1, 150, 15)),
         (3e-3, (1, 150, 15)),
         ("3 x 2 MM", (1, 150, 10)),
+        ("2,4mm", (1, 120, 12)),
+        ("2,4x0,6 mm", (1, 120, 3)),
+        ("3mm,2mm", (1, 150, 10)),
+        ("2,5cells", (1, 20, 8)),
         (("1mm", 4), (1, 50, 4)),
         ("10cells", (1, 80, 30)),
         ("2 pulse lengths", (1, 58, 6)),

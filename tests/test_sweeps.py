@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -131,3 +134,27 @@ def test_bad_sweeps_fail_before_training(tmp_path, sweep, overrides, message):
     status, output = sweep(*overrides)
     assert status != 0 and message in output
     assert not list(tmp_path.rglob("*.ckpt"))
+
+
+@pytest.mark.parametrize("login", ["none", "default host", "own server", "own server, set offline"])
+def test_wandb_is_asked_whether_the_user_is_logged_in(tmp_path, login):
+    """In a process of its own, since wandb reads its settings once. No run is started, so nothing is sent."""
+    host = "127.0.0.1:9" if "own server" in login else None
+    if host:
+        (tmp_path / "settings").write_text(f"[default]\nbase_url = http://{host}\n")
+    code = f"""
+import pathlib, wandb
+from urllib.parse import urlparse
+from qusnet.training.tracking import WandbTracker
+host = {host!r} or urlparse(wandb.Settings().base_url).netloc
+pathlib.Path("netrc").write_text({login != "none"} * f"machine {{host}} login user password {{'a' * 40}}")
+wandb.init = lambda **options: print("mode", options["mode"])
+WandbTracker("p", None, False, False).start({{"name": "n"}}, pathlib.Path(), None, True)
+"""
+    environment = os.environ | {"NETRC": str(tmp_path / "netrc"), "WANDB_CONFIG_DIR": str(tmp_path)}
+    environment["WANDB_MODE"] = "offline" if "offline" in login else "online"
+    environment["WANDB_SILENT"] = "true"  # or it would ask the server for a name to greet
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    online = login in ("default host", "own server")
+    assert f"mode {'online' if online else 'offline'}" in result.stdout, result.stderr
+    assert ("this run stays here" in result.stdout) != online

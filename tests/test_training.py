@@ -1,15 +1,19 @@
+import hashlib
 import json
 import signal
+import sys
 
 import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import ROOT, TINY, train
+from helpers import ROOT, TINY, hk, train
+from hydra import compose, initialize_config_dir
+from hydra.utils import instantiate
 from safetensors.torch import load_file
 
 from qusnet.nets.fused import FusedClassifier
-from qusnet.nets.store import read_tensors
+from qusnet.nets.store import model_path, read_tensors
 from qusnet.simulate.hk import HKPatches
 from qusnet.simulate.random import Streams
 from qusnet.training.augment import DeviceAugment, PaperAugment
@@ -203,6 +207,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, train_process, step)
     assert killed.wait(200) == -signal.SIGKILL
     assert train(tmp_path / "killed", f"resume={tmp_path / 'killed'}") == train(tmp_path / "whole", *WATCHED)
     assert_same(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+    assert not list(tmp_path.rglob(".partial-*"))
 
 
 def test_divergence_stops_the_run_and_keeps_the_best_weights(tmp_path, monkeypatch):
@@ -262,15 +267,17 @@ def changed_since(source, folder):
 
 
 @pytest.mark.parametrize("model", ["smoke", "density"])
-def test_fine_tuning_and_adapting_a_classifier(tmp_path, smoke, phantoms, model):
+def test_fine_tuning_a_classifier(tmp_path, smoke, phantoms, model):
     source = smoke if model == "smoke" else model
     common = ["data=scans", f"init={source}", *TINY]
     tuned = train(tmp_path / "tuned", *common, "finetune=paper", f"data.cohort={phantoms}/labelled.csv")
     assert tuned["test/auc"] > 0.8
     assert "weight" in changed_since(source, tmp_path / "tuned")
+    digests = json.loads((tmp_path / "tuned/models.json").read_text())
+    assert digests["init"] == {str(source): hashlib.sha256(model_path(source).read_bytes()).hexdigest()}
 
-    train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv")
-    assert changed_since(source, tmp_path / "adapted") == {"running_mean", "running_var", "num_batches_tracked"}
+    with pytest.raises(SystemExit, match="needs a label column"):
+        train(tmp_path / "unlabelled", *common, "finetune=paper", f"data.cohort={phantoms}/reference.csv")
 
 
 def test_a_map_network_is_fine_tuned_without_changing_its_statistics(tmp_path, phantoms):
@@ -278,10 +285,6 @@ def test_a_map_network_is_fine_tuned_without_changing_its_statistics(tmp_path, p
     tuned = train(tmp_path / "tuned", *common, "finetune=paper", f"data.cohort={phantoms}/truth.csv")
     assert tuned["test/rmse_log10_alpha"] < 0.5
     assert changed_since("maps", tmp_path / "tuned") == {"weight", "bias"}
-
-    with pytest.raises(SystemExit, match="finetune=adapt is for classifiers"):
-        train(tmp_path / "adapted", *common, "finetune=adapt", f"data.cohort={phantoms}/reference.csv")
-    assert not (tmp_path / "adapted/config.yaml").exists()
 
 
 def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantoms):
@@ -307,6 +310,62 @@ def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantom
     patients = [{frame.patient for frame in frames} for frames in data.frames.values()]
     assert sum(map(len, patients)) == len(set.union(*patients)) == 8
     assert data.make(Request("test", 0, list(range(8))), CPU)["label"].mean() == 0.5
+
+
+def test_rows_whose_frames_overlap_stay_in_one_split(tmp_path, phantoms):
+    from qusnet.nets.density import DensityNet
+    from qusnet.training.scan_data import ScanData
+
+    rows = [f"{phantoms}/{density}/phantom.npz,{density},{int(density > 10)}" for density in (1, 1, 16)]
+    (tmp_path / "cohort.csv").write_text("\n".join(["scan,patient,label", *rows]))
+    data = ScanData(tmp_path / "cohort.csv", 64, 32, 32, 8)
+    data.bind(DensityNet())
+    assert [sorted({frame.number for frame in frames}) for frames in data.frames.values()] == [[0, 1, 2], [4], [6]]
+
+
+@pytest.mark.parametrize("experiment", ["maps", "maps_refine", "density", "cnn6"])
+def test_augment_none_changes_nothing(experiment):
+    with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        plain, usual = (
+            instantiate(compose("config", [f"experiment={experiment}", *choice]).augment)
+            for choice in (["augment=none"], [])
+        )
+    values = torch.rand(16, 12, 10)
+    batch = {"signal": values, "image": values, "valid": values > -1, "label": torch.ones(16)}
+    torch.testing.assert_close(plain(batch, Streams(list(range(16)))), batch, rtol=0, atol=0)
+    assert not torch.equal(usual(batch, Streams(list(range(16))))["image"], values)
+
+
+@pytest.mark.parametrize(("every", "validated"), [(2, [2, 4, 5]), (9, [5])])
+def test_validating_every_few_epochs(tmp_path, every, validated):
+    metrics = train(tmp_path, *HK, "stages=mlp", "trainer.max_epochs=5", f"+trainer.check_val_every_n_epoch={every}")
+    history = json.loads((tmp_path / "mlp/done.json").read_text())["history"]
+    assert [epoch for epoch, record in enumerate(history, 1) if "val/auc" in record] == validated
+    assert metrics["val/auc"] == pytest.approx(max(record.get("val/auc", 0) for record in history))
+
+
+def test_a_map_network_with_only_a_new_output(tmp_path, qusnet_command):
+    parts = [
+        "~model.network",
+        "+model.network={_target_: probes.Brightness}",
+        "~data.source",
+        "+data.source={_target_: probes.brightness_source, _partial_: true}",
+    ]
+    sizes = ["data.train=64", "data.val=4", "data.test=4", "data.batch_size=4", "trainer.max_epochs=3"]
+    metrics = train(tmp_path / "run", "experiment=deeplab", *parts, *sizes, "model.optimizer.lr=0.1")
+    assert metrics["test/rmse_brightness"] < 0.5 and "Maps of brightness" in (tmp_path / "run/report.html").read_text()
+    np.save(tmp_path / "scan.npy", hk((64, 32), 5))
+    assert qusnet_command("map", tmp_path / "scan.npy", "--model", tmp_path / "run", "--out", tmp_path / "out")[0] == 0
+    assert (tmp_path / "out/scan/brightness.png").exists()
+
+
+def test_auto_never_picks_apples_gpu(tmp_path, monkeypatch, qusnet_command):
+    monkeypatch.setattr("pytorch_lightning.accelerators.MPSAccelerator.is_available", staticmethod(lambda: True))
+    monkeypatch.setattr(sys, "argv", sys.argv)
+    quick = ["train", *HK, "stages=mlp", "trainer.max_epochs=1"]
+    assert qusnet_command(*quick, f"hydra.run.dir={tmp_path / 'auto'}")[0] == 0
+    status = qusnet_command(*quick, "trainer.accelerator=mps", f"hydra.run.dir={tmp_path / 'mps'}")[0]
+    assert "double precision" in status and not (tmp_path / "mps/config.yaml").exists()
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@
 _target_: qusnet.training.cohort_job.CohortData
 cohort: null
 test_cohort: null  # an independent test table
-positive: null  # the positive label; by default the yes, or the worse outcome
+positive: null  # the positive label; without it, each class is scored by name
 cache: null  # for features; by default $QUSNET_CACHE or ~/.cache/qusnet
 simulation:
   patients: 40

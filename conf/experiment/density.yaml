@@ -3,14 +3,13 @@
 defaults:
   - override /data: random_patches
   - override /model: density
+  - override /augment: reflect
 
 name: density
 data:
   train: 65536
   val: 8192
   reuse: 3
-augment:
-  depth_flips: true
 trainer:
   max_epochs: 15
   patience: 15

@@ -3,6 +3,7 @@
 defaults:
   - override /data: mixed_scenes
   - override /model: speckle
+  - override /augment: reflect_shift
 
 name: maps
 objective: val/loss
@@ -11,9 +12,6 @@ data:
   val: 256
   batch_size: 32
   reuse: 10
-augment:
-  depth_flips: true
-  shift: 3
 trainer:
   max_epochs: 130
   patience: 130

@@ -1,3 +1,2 @@
 # Retrain the model in init= on labelled data at a lower rate: each branch apart, then the fusion.
-adapt: false
 rate: 0.1  # times model.optimizer.lr

@@ -1,5 +1,5 @@
 # Arguments of pytorch_lightning.Trainer; add any other with +trainer.NAME=VALUE.
-accelerator: auto
+accelerator: auto  # a CUDA GPU if there is one, else the CPU
 devices: 1
 num_nodes: 1
 strategy: auto

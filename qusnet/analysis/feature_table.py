@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,11 @@ import pandas as pd
 import torch
 from tqdm import tqdm
 
-from qusnet.analysis.features import (
-    FORMAT,
-    IDENTITY,
-    FeatureSettings,
-    Slice,
-)
+from qusnet import __version__, formats
+from qusnet.analysis.features import IDENTITY, FeatureSettings, Slice
 from qusnet.analysis.models import load_model
-from qusnet.files import write_json
+from qusnet.files import clear_old_scratch, write_json
+from qusnet.naming import distinct_names
 from qusnet.scan.cohort import Entry
 from qusnet.scan.scan import Scan
 
@@ -50,13 +48,22 @@ def _groups(settings: FeatureSettings) -> list[tuple[str, Any, Callable[[Slice],
     groups: list[Any] = [("", (law, shared), partial(Slice.packet_features, law=law)) for law in settings.laws]
     if settings.scales:
         groups.append(("", (settings.order, settings.scales, shared), Slice.harmonic_features))
-    for name in settings.models:
-        model = load_model(name)
-        weights = hashlib.blake2b(
-            b"".join(values.numpy().tobytes() for values in model.network.state_dict().values())
-        ).hexdigest()
-        groups.append((f"model_{Path(name).stem}_", weights, partial(Slice.model_features, model=model)))
+    sources = list(dict.fromkeys(settings.models))
+    names = distinct_names([Path(source) for source in sources], [Path(source).stem for source in sources])
+    for source, name in zip(sources, names, strict=True):
+        model = load_model(source)
+        groups.append((f"model_{name}_", model.digest, partial(Slice.model_features, model=model)))
     return groups
+
+
+def _cached(path: Path, compute: Callable[[], dict[str, float]]) -> dict[str, float | None]:
+    """The entry at `path`, which is computed first if it is missing or damaged."""
+    with suppress(OSError, ValueError):
+        values = json.loads(path.read_text("utf-8"))
+        if isinstance(values, dict) and values and all(isinstance(value, float | None) for value in values.values()):
+            return values
+    write_json(path, compute())
+    return json.loads(path.read_text("utf-8"))
 
 
 def cohort_features(
@@ -68,6 +75,7 @@ def cohort_features(
     """
     groups, folder = _groups(settings), (cache or default_cache()) / "features"
     total = sum(len(_masked_frames(entry)[1]) for entry in tqdm(entries, "checking", disable=None, leave=False))
+    clear_old_scratch(folder)
     rows = []
     with tqdm(total=total, desc="features", unit="slice", mininterval=1) as progress:
         for entry in entries:
@@ -76,12 +84,12 @@ def cohort_features(
                     zip(IDENTITY, (entry.scan.name, frame, entry.patient, entry.lesion, entry.label), strict=True)
                 )
                 for prefix, depends_on, compute in groups:
+                    # Each release has its own entries, since a fix to a correction changes the features too.
+                    inputs = (formats.FEATURES.version, __version__, piece.digest, depends_on)
+                    key = hashlib.blake2b(repr(inputs).encode(), digest_size=16).hexdigest()
                     with entry.blamed():
-                        key = hashlib.blake2b(repr((FORMAT, piece.digest, depends_on)).encode(), digest_size=16)
-                        path = folder / f"{key.hexdigest()}.json"
-                        if not path.exists():
-                            write_json(path, compute(piece))
-                    row |= {prefix + name: value for name, value in json.loads(path.read_text("utf-8")).items()}
+                        values = _cached(folder / f"{key}.json", partial(compute, piece))
+                    row |= {prefix + name: value for name, value in values.items()}
                 rows.append(row)
                 progress.update()
     return pd.DataFrame(rows)

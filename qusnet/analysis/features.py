@@ -19,8 +19,6 @@ from qusnet.texture.fractal import check_window, fractal_dimension, masked_momen
 from qusnet.texture.harmonics import check_bands, harmonic_bands
 from qusnet.texture.packets import packet_levels
 
-FORMAT = 1
-"""Raised whenever a feature's definition changes, which also retires the cache."""
 IMAGES = {
     "nakagami": ("nakagami_m", "nakagami_omega"),
     "rayleigh": ("rayleigh_sigma",),
@@ -114,6 +112,8 @@ class Slice:
     def digest(self) -> str:
         content = hashlib.blake2b(repr((self.scan.signal, self.scan.shape)).encode())
         content.update(self.scan.raw(slice(None)).numpy().tobytes())
+        if self.scan.recorded_gain is not None:
+            content.update(self.scan.recorded_gain.tobytes())
         content.update(np.packbits(self.mask.cpu().numpy()).tobytes())
         return content.hexdigest()
 

@@ -14,7 +14,8 @@ from qusnet.errors import InputError
 from qusnet.scan.cell import measure_cell
 from qusnet.scan.gain import reference_gain
 from qusnet.scan.geometry import Geometry
-from qusnet.scan.masks import labels_of, present_labels
+from qusnet.scan.masks.mask import labels_of, present_labels
+from qusnet.scan.reference import check_reference
 from qusnet.scan.scan import Scan
 from qusnet.scan.signal import magnitude
 from qusnet.scan.sizes import Size, in_samples
@@ -42,12 +43,7 @@ def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None)
     """What a scan is divided by along depth: a reference phantom's amplitude, its own trend, or nothing."""
     if reference is None:
         return scan.depth_gain if compensate else None
-    steps = [each.geometry.depth_step for each in (scan, reference)]
-    if reference.shape[1] != scan.shape[1] or (steps[0] and steps[1] and abs(steps[0] / steps[1] - 1) > 1e-3):
-        raise InputError(
-            f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), "
-            "at the same rate"
-        )
+    check_reference(scan, reference)
     return reference_gain(reference.surveyed_envelope, reference.cell)
 
 

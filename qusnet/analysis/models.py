@@ -13,7 +13,7 @@ from qusnet.analysis.maps import collect, label_frames, labels_for
 from qusnet.arrays import Array, device_for
 from qusnet.errors import InputError
 from qusnet.nets.base import Batch, Classifier, Mapper, Network
-from qusnet.nets.store import load_network
+from qusnet.nets.store import load_network, model_digest
 from qusnet.scan.grid import Grid, pick_frames, resample, stretch
 from qusnet.scan.scan import Scan
 from qusnet.scan.signal import magnitude
@@ -25,6 +25,14 @@ TILE = 1024
 """Frames larger than this, in samples on the network's grid, are mapped in overlapping tiles."""
 _FADE = 64  # samples on either side of a join over which one tile fades into the next
 _SAMPLES_AT_ONCE = 1 << 18  # of patches; 32 times more on a GPU
+
+_OUTPUT_RANGES = {
+    **dict.fromkeys(("hk_log10_alpha", "hk_log10_alpha_low", "hk_log10_alpha_high"), (-1.5, 2.2)),
+    "nakagami_m": (0.05, 5.0),
+    "hk_k": (0.0, 5.0),
+    "hk_sigma": (0.0, 1e3),  # in units of the frame's mean amplitude
+}
+"""What a network may answer: a little more than simulated scenes span. Anything beyond that is extrapolation."""
 
 
 def on_grid(
@@ -132,14 +140,20 @@ def _regress(network: Mapper, batch: Batch, native: tuple[int, ...]) -> Estimate
         with torch.inference_mode():
             outputs = functional.interpolate(network(inputs), tile["valid"].shape[1:], mode="bilinear")
         maps[..., rows, columns].addcmul_(outputs[..., : len(down), : len(across)], down[:, None] * across)
-    return {name: stretch(values, native) for name, values in zip(network.outputs, maps.unbind(1), strict=True)}
+    return {
+        name: stretch(values.clamp(*_OUTPUT_RANGES.get(name, (-torch.inf, torch.inf))), native)
+        for name, values in zip(network.outputs, maps.unbind(1), strict=True)
+    }
 
 
 class Model:
-    """A trained network, with the resampling that lets it read any scan."""
+    """A trained network, with the resampling that lets it read any scan.
 
-    def __init__(self, network: Network) -> None:
-        self.network = network.eval()
+    `name` is what it was loaded from, and `digest` the SHA-256 of that file.
+    """
+
+    def __init__(self, network: Network, name: str = "", digest: str = "") -> None:
+        self.network, self.name, self.digest = network.eval(), name, digest
         self._predictor = network.for_prediction()
 
     def __repr__(self) -> str:
@@ -204,4 +218,4 @@ class Model:
 
 def load_model(name_or_path: str | Path) -> Model:
     """Open a shipped model (``density`` or ``maps``), a run directory or a .safetensors file. No code is run."""
-    return Model(load_network(name_or_path))
+    return Model(load_network(name_or_path), str(name_or_path), model_digest(name_or_path))

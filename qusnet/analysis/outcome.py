@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from qusnet.analysis import features as texture
+from qusnet import formats
 from qusnet.analysis.features import IDENTITY, FeatureSettings
 from qusnet.analysis.validation import Predictor, Recipe, Slices
 from qusnet.errors import InputError
@@ -48,7 +48,7 @@ class OutcomeModel:
         write_tensors(
             path,
             self.predictor.head.state_dict(),
-            {"outcome": record | {"settings": asdict(self.settings), "features": texture.FORMAT}},
+            {"outcome": record | {"settings": asdict(self.settings), "features": formats.FEATURES.version}},
         )
 
     @classmethod
@@ -58,6 +58,7 @@ class OutcomeModel:
             raise InputError(f"{source} makes maps and predicts no outcome; use it with `qusnet map --model`")
         try:
             record, head = record["outcome"], HEADS[record["outcome"]["head"]]()
+            formats.FEATURES.check(record["features"], source)
             head.load_state_dict(tensors)
             return cls(
                 Predictor(head, record["columns"], record["choice"]),
@@ -77,10 +78,10 @@ class OutcomeModel:
 def prediction_tables(
     table: pd.DataFrame, slices: Slices, logits: NDArray, classes: tuple[str, str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Per slice and per tumour: `score`, which is positive for the positive class, and `prediction`."""
+    """Per slice and per tumour: `score`, the class that a score above 0 speaks for, and the `prediction`."""
     tumours = table.drop_duplicates(["patient", "lesion"])[["patient", "lesion", "label"]]
     per_slice, per_tumour = (
-        rows.assign(score=scores, prediction=np.where(scores > 0, classes[1], classes[0]))
+        rows.assign(score=scores, score_for=classes[1], prediction=np.where(scores > 0, classes[1], classes[0]))
         for rows, scores in ((table[list(IDENTITY)], logits), (tumours, slices.by_tumour(logits)[1]))
     )
     return per_slice, per_tumour

@@ -14,7 +14,7 @@ from qusnet.analysis.maps import corrected_frames, gain_for
 from qusnet.errors import InputError, unknown
 from qusnet.scan import regions as placing
 from qusnet.scan.cohort import Entry
-from qusnet.scan.masks import Mask
+from qusnet.scan.masks.mask import Mask
 from qusnet.scan.regions import Region
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import in_samples
@@ -39,14 +39,14 @@ class StudySettings:
         depths: Region centres in metres; by default three depths spread over each scan's media.
         regions: The most regions for each medium, scan and depth.
         sectors: Media to cut into sectors. So is any medium too thin for a cylinder.
-        names: Names for the mask's numeric labels.
+        names: Names for the mask's labels, by their number or by the colour or name that they have.
     """
 
     size: str | None = None
     depths: Sequence[float] | None = None
     regions: int = 10
     sectors: Sequence[str] = ()
-    names: dict[int, str] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
     families: Sequence[str] = NINE
     compensate: bool = True
     seed: int = 0
@@ -67,13 +67,29 @@ class Study:
     placement: tuple[Scan, list[tuple[str, Region]]] | None = None
     notes: list[str] = field(default_factory=list)
 
+    def check(self, entries: Sequence[Entry]) -> None:
+        """Open every row of a cohort, so that any fault shows before the long work."""
+        meanings: dict[int, str] = {}
+        for entry in entries if len(entries) > 1 else ():
+            _, mask = entry.open()
+            for label, name in mask.names.items() if mask else ():
+                if str(label) in self.settings.names and meanings.setdefault(label, name) != name:
+                    raise InputError(
+                        f"{entry.where}: label {label} is {name} in this mask and {meanings[label]} in another; "
+                        f"name them as --labels {name}=..."
+                    )
+
+    def _named(self, mask: Mask) -> Mask:
+        wanted = {key.casefold(): name for key, name in self.settings.names.items()}
+        names = {label: wanted.get(own.casefold()) or wanted.get(str(label), own) for label, own in mask.names.items()}
+        return Mask(mask.labels, names)
+
     def add(self, entry: Entry) -> None:
         scan, mask = entry.open()
         with entry.blamed():
             if mask is None:
                 mask = Mask(np.ones((1, *scan.shape[1:]), np.uint8), {1: "all"})
-            names = {label: self.settings.names.get(label, name) for label, name in mask.names.items()}
-            placed = self._place(entry, scan, Mask(mask.labels, names))
+            placed = self._place(entry, scan, self._named(mask))
             if not placed:
                 raise InputError("no region fits; give a smaller --size, other --depths, or --size whole")
             self.placement = self.placement or (scan, [(facts["medium"], region) for facts, region, _, _ in placed])

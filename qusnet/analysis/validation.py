@@ -13,6 +13,7 @@ from tqdm import tqdm
 from qusnet.analysis.features import IDENTITY, IMAGES, LEVELS, FeatureSettings, chw_column, fra_column
 from qusnet.errors import InputError, unknown
 from qusnet.nets.heads import HEADS, Head
+from qusnet.scan.names import label_key
 from qusnet.texture.packets import fractal_path
 
 FAMILIES = ("fractal", "chw", "plain")
@@ -35,7 +36,7 @@ class Slices:
     def of(cls, table: pd.DataFrame, positive: str) -> "Slices":
         features = table.drop(columns=list(IDENTITY))
         groups = (table.groupby(keys, sort=False).ngroup().to_numpy() for keys in ("patient", ["patient", "lesion"]))
-        labels = (table.label.str.casefold() == positive.casefold()).to_numpy(int)
+        labels = (table.label.map(label_key) == label_key(positive)).to_numpy(int)
         return cls(features.to_numpy(float), {name: index for index, name in enumerate(features)}, labels, *groups)
 
     def pick(self, rows: NDArray, columns: Sequence[str]) -> NDArray:

@@ -1,11 +1,11 @@
 """qusnet features and qusnet predict"""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from qusnet.cli import options as shared
-from qusnet.files import check_free, new_folder
 
 
 def register(commands: Any) -> None:
@@ -38,22 +38,20 @@ def register(commands: Any) -> None:
     )
 
 
-def _table(options: argparse.Namespace, settings: Any) -> Any:
+def _write(options: argparse.Namespace, command: str, settings: Any, tables_of: Callable, record: dict) -> None:
+    """Compute the cohort's features, and write the tables that `tables_of` makes of them, by file name."""
     from qusnet.analysis.feature_table import cohort_features
     from qusnet.arrays import pick_device
+    from qusnet.report.export import write_csv
     from qusnet.scan.cohort import read_cohort
 
-    check_free(options.out, options.overwrite)
-    return cohort_features(read_cohort(options.cohort), settings, pick_device(options.device), options.cache)
-
-
-def _write(options: argparse.Namespace, tables: dict[str, Any], record: dict[str, Any]) -> None:
-    from qusnet.report.export import write_csv, write_settings
-
-    with new_folder(options.out, options.overwrite) as scratch:
+    entries = read_cohort(options.cohort)
+    inputs = [options.cohort, *(path for entry in entries for path in entry.files)]
+    with shared.result(options, command, inputs) as draft:
+        tables = tables_of(cohort_features(entries, settings, pick_device(options.device), options.cache))
         for name, table in tables.items():
-            write_csv(scratch / name, table.to_dict("records"))
-        write_settings(scratch, shared.record_of(options) | record)
+            write_csv(draft.folder / name, table.to_dict("records"))
+        draft.record |= record
     for name, table in tables.items():
         print(f"{len(table)} rows: {(options.out / name).resolve()}")
 
@@ -61,16 +59,28 @@ def _write(options: argparse.Namespace, tables: dict[str, Any], record: dict[str
 def run_features(options: argparse.Namespace) -> None:
     from dataclasses import asdict
 
-    from qusnet.analysis.features import FORMAT, FeatureSettings
+    from qusnet import formats
+    from qusnet.analysis.features import FeatureSettings
+    from qusnet.nets.store import model_digest
 
     settings = FeatureSettings(**shared.fields_given(options, FeatureSettings))
-    _write(options, {"features.csv": _table(options, settings)}, {"features": {"format": FORMAT, **asdict(settings)}})
+    record = {
+        "features": {"format": formats.FEATURES.version, **asdict(settings)},
+        "models": {source: model_digest(source) for source in settings.models},
+    }
+    _write(options, "features", settings, lambda features: {"features.csv": features}, record)
 
 
 def run_predict(options: argparse.Namespace) -> None:
     from qusnet.analysis.outcome import OutcomeModel
+    from qusnet.nets.store import model_digest
 
     model = OutcomeModel.load(options.model)
-    slices, tumours = model.predict(_table(options, model.settings))
-    print(f"A score above 0 predicts {model.classes[1]!r}.")
-    _write(options, {"tumours.csv": tumours, "slices.csv": slices}, {"positive": model.classes[1]})
+
+    def tables_of(features: Any) -> dict[str, Any]:
+        slices, tumours = model.predict(features)
+        return {"tumours.csv": tumours, "slices.csv": slices}
+
+    record = {"positive": model.classes[1], "models": {options.model: model_digest(options.model)}}
+    _write(options, "predict", model.settings, tables_of, record)
+    print(f"A score above 0 predicts {model.classes[1]!r}, and one below 0 {model.classes[0]!r}.")

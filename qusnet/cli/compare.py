@@ -6,7 +6,6 @@ from typing import Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError
-from qusnet.files import new_folder
 
 
 def register(commands: Any) -> None:
@@ -17,14 +16,12 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.report.export import write_settings
     from qusnet.report.ranking import write_ranking
     from qusnet.report.runs import find_runs
 
     for folder in options.runs:
         if not find_runs([folder]):
             raise InputError(f"{folder} holds no runs")
-    with new_folder(options.out, options.overwrite) as scratch:
-        table = write_ranking(find_runs(options.runs), scratch, options.metric)
-        write_settings(scratch, shared.record_of(options))
+    with shared.result(options, "compare") as draft:
+        table = write_ranking(find_runs(options.runs), draft.folder, options.metric)
     print(table, f"Ranking: {(options.out / 'ranking.html').resolve()}", sep="\n")

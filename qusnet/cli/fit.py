@@ -3,18 +3,20 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError
-from qusnet.files import check_free, new_folder
+
+if TYPE_CHECKING:
+    from qusnet.scan.cohort import Entry
 
 
-def _labels(text: str) -> dict[int, str]:
+def _labels(text: str) -> dict[str, str]:
     pairs = [word.partition("=") for word in shared.words(text)]
-    if not all(label.strip().isdecimal() and name for label, _, name in pairs):
-        raise argparse.ArgumentTypeError(f"write labels as 1=parenchyma,2=fat, not {text!r}")
-    return {int(label): name.strip() for label, _, name in pairs}
+    if not all(label.strip() and name.strip() for label, _, name in pairs):
+        raise argparse.ArgumentTypeError(f"write labels as 1=parenchyma,2=fat or red=parenchyma, not {text!r}")
+    return {label.strip(): name.strip() for label, _, name in pairs}
 
 
 def register(commands: Any) -> None:
@@ -37,7 +39,9 @@ def register(commands: Any) -> None:
         metavar="N",
         help="most regions per medium, scan and depth (default: 10)",
     )
-    parser.add_argument("--labels", type=_labels, default={}, metavar="1=A,2=B", help="names for the mask's labels")
+    parser.add_argument(
+        "--labels", type=_labels, default={}, metavar="1=A,2=B", help="names for the mask's numbers or colours"
+    )
     parser.add_argument(
         "--sectors",
         type=shared.words,
@@ -54,27 +58,34 @@ def register(commands: Any) -> None:
     shared.add_facts(parser)
 
 
+def _entries(options: argparse.Namespace) -> list["Entry"]:
+    from qusnet.scan.cohort import is_cohort, is_oasbud_file, read_cohort
+
+    if not (is_cohort(options.source) or (not options.variable and is_oasbud_file(options.source))):
+        return [shared.entry_of(options.source, options)]
+    if options.mask or options.frames:
+        raise InputError("a cohort names its masks and frames in its mask and frame columns")
+    return [
+        replace(
+            entry,
+            facts=entry.facts | shared.facts_of(options),
+            mask_variable=options.mask_variable or entry.mask_variable,
+            mask_depth_axis=entry.mask_depth_axis if options.mask_depth_axis is None else options.mask_depth_axis,
+        )
+        for entry in read_cohort(options.source)
+    ]
+
+
 def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from qusnet.analysis.fitting import checked_families
     from qusnet.analysis.study import Study, StudySettings
     from qusnet.arrays import pick_device
-    from qusnet.report.export import write_settings
     from qusnet.report.study_result import write_study
-    from qusnet.scan.cohort import is_cohort, read_cohort
 
-    check_free(options.out, options.overwrite)
     families = checked_families(options.families)
-    entries = [shared.entry_of(options.source, options)]
-    if is_cohort(options.source):
-        if options.mask or options.frames:
-            raise InputError("a cohort names its masks and frames in its mask and frame columns")
-        entries = [
-            replace(entry, facts=entry.facts | shared.facts_of(options)) for entry in read_cohort(options.source)
-        ]
-        for entry in entries:  # any row's fault shows before the long work
-            entry.open()
+    entries = _entries(options)
     settings = StudySettings(
         options.size,
         options.depths,
@@ -86,11 +97,13 @@ def run(options: argparse.Namespace) -> None:
         abs(options.seed),
     )
     study = Study(settings, pick_device(options.device))
-    for entry in tqdm(entries, "fitting", unit="scan", disable=len(entries) == 1):
-        study.add(entry)
-    if not study.regions:
-        raise InputError("every region is constant or has too few samples; give a larger --size")
-    with new_folder(options.out, options.overwrite) as scratch:
-        write_study(study, scratch, f"Envelope laws: {options.source.name}")
-        write_settings(scratch, {**shared.record_of(options), "notes": study.notes})
+    inputs = [options.source, *(path for entry in entries for path in entry.files)]
+    with shared.result(options, "fit", inputs) as draft:
+        study.check(entries)
+        for entry in tqdm(entries, "fitting", unit="scan", disable=len(entries) == 1):
+            study.add(entry)
+        if not study.regions:
+            raise InputError("every region is constant or has too few samples; give a larger --size")
+        write_study(study, draft.folder, f"Envelope laws: {options.source.name}")
+        draft.record["notes"] = study.notes
     print(f"Report: {(options.out / 'report.html').resolve()}")

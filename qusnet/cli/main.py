@@ -31,7 +31,13 @@ def parser() -> argparse.ArgumentParser:
 def command() -> NoReturn:
     """The console script. Collecting garbage among the imported modules would slow every start and exit."""
     gc.set_threshold(1_000_000)
-    status = main()
+    try:
+        status = main()
+    except SystemExit as stop:
+        if not isinstance(stop.code, str):
+            raise
+        print(stop.code, file=sys.stderr)  # training ends so on bad input, since Hydra would bury an exception
+        status = 1
     gc.freeze()
     sys.exit(status)
 

@@ -2,13 +2,12 @@
 
 import argparse
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError, unknown
-from qusnet.files import check_free, new_folder
+from qusnet.naming import distinct_names
 
 DEFAULT_PARAMETERS = ["nakagami_m", "hk_log10_alpha"]
 
@@ -77,23 +76,6 @@ def _scans_in(path: Path, skipped: list[Path]) -> list[Path]:
     return scans
 
 
-def result_names(paths: list[Path]) -> list[str]:
-    """Each scan's stem. Scans that share one get their suffix, then their folder, then a number added."""
-    from qusnet.scan.load import stem_of
-
-    names = [stem_of(path).strip(".") or "scan" for path in paths]
-    for rename in (
-        lambda path, name: path.resolve().name.replace(".", "_"),
-        lambda path, name: f"{path.resolve().parent.name}_{name}",
-        lambda path, name: f"{paths.index(path)}_{name}",
-    ):
-        seen = Counter(name.casefold() for name in names)
-        names = [
-            rename(path, name) if seen[name.casefold()] > 1 else name for path, name in zip(paths, names, strict=True)
-        ]
-    return names
-
-
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
@@ -102,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
     from qusnet.arrays import pick_device
     from qusnet.report.export import EXPORTS
     from qusnet.report.map_result import MapJob
-    from qusnet.scan.load import load_scan
+    from qusnet.scan.load import load_scan, stem_of
     from qusnet.stats.catalogue import lookup
 
     parameters = list(lookup(options.parameters or ([] if options.model else DEFAULT_PARAMETERS), options.exponent))
@@ -120,16 +102,15 @@ def run(options: argparse.Namespace) -> int:
 
     skipped = [path.resolve() for path in (options.mask, options.reference) if path]
     paths = list({path.resolve(): path for given in options.scans for path in _scans_in(given, skipped)}.values())
+    names = distinct_names(paths, [stem_of(path).strip(".") or "scan" for path in paths])
+    inputs = [*paths, *skipped]
     failures = 0
-    for path, name in tqdm(
-        list(zip(paths, result_names(paths), strict=True)), "mapping", unit="scan", disable=len(paths) == 1
-    ):
+    for path, name in tqdm(list(zip(paths, names, strict=True)), "mapping", unit="scan", disable=len(paths) == 1):
         folder = options.out / name
         try:
-            check_free(folder, options.overwrite)
-            scan, mask = shared.entry_of(path, options).open()
-            with new_folder(folder, options.overwrite) as scratch:
-                job.write(scan, mask, scratch, path.name, {"scan": path, **shared.record_of(options)})
+            with shared.result(options, "map", inputs, folder) as draft:
+                scan, mask = shared.entry_of(path, options).open()
+                draft.record |= {"scan": path, **job.write(scan, mask, draft.folder, path.name)}
             tqdm.write(f"Report: {(folder / 'report.html').resolve()}")
         except (InputError, OSError) as error:
             failures += 1

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import argparse
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +11,7 @@ from qusnet.errors import InputError
 from qusnet.units import quantity
 
 if TYPE_CHECKING:
+    from qusnet.results import Draft
     from qusnet.scan.cohort import Entry
 
 _FACTS: dict[str, tuple[Any, str]] = {
@@ -16,6 +19,7 @@ _FACTS: dict[str, tuple[Any, str]] = {
     "signal": (str, "rf, iq or envelope"),
     "depth_axis": (int, "the stored array's depth axis, from 0"),
     "frame_axis": (int, "the stored array's frame axis"),
+    "iq_axis": (int, "the stored array's axis along which I and Q alternate"),
     "fs": (None, "sampling rate, as 40e6 or 40MHz"),
     "fc": (None, "nominal centre frequency"),
     "pitch": (None, "distance between lines, as 0.15e-3 or 0.15mm"),
@@ -70,11 +74,15 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("scan facts", "These fill in or override what the file says.")
     for name, (kind, text) in _FACTS.items():
         group.add_argument(f"--{name.replace('_', '-')}", type=kind or number, metavar="X", help=text)
+    group.add_argument(
+        "--beamformed", action="store_true", default=None, help="the data are beamformed, though called channel data"
+    )
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mask", type=Path, metavar="FILE", help="a mask or label image on the scan's samples")
-    parser.add_argument("--mask-variable", metavar="NAME", help="the array to read from the mask's file")
+    parser.add_argument("--mask-variable", metavar="NAME", help="the array or segment to read from the mask's file")
+    parser.add_argument("--mask-depth-axis", type=int, metavar="N", help="the mask's depth axis as stored, from 0")
     parser.add_argument(
         "--frames", type=_frames, metavar="A:B", help="only frame A, or frames A to B-1, counted from 0"
     )
@@ -83,7 +91,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result of this command")
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -96,7 +104,7 @@ def fields_given(options: argparse.Namespace, kind: Any) -> dict[str, Any]:
 
 
 def facts_of(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _FACTS if (value := getattr(options, name)) is not None}
+    return {name: value for name in (*_FACTS, "beamformed") if (value := getattr(options, name)) is not None}
 
 
 def entry_of(path: Path, options: argparse.Namespace) -> "Entry":
@@ -110,13 +118,26 @@ def entry_of(path: Path, options: argparse.Namespace) -> "Entry":
         path.name,
         mask=options.mask,
         mask_variable=options.mask_variable,
+        mask_depth_axis=options.mask_depth_axis,
         frame=first,
         frames=frames,
         facts=facts_of(options),
     )
 
 
-def record_of(options: argparse.Namespace) -> dict[str, Any]:
+@contextmanager
+def result(
+    options: argparse.Namespace, command: str, inputs: Iterable[Path] = (), folder: Path | None = None
+) -> Iterator["Draft"]:
+    """Claim the command's output folder, by default `--out`, with the options in its record."""
+    from qusnet.results import new_result
+
+    with new_result(folder or options.out, command, options.overwrite, inputs) as draft:
+        draft.record |= _record_of(options)
+        yield draft
+
+
+def _record_of(options: argparse.Namespace) -> dict[str, Any]:
     """The options that were in force, for `settings.json`."""
     return {
         "options": {

@@ -7,7 +7,6 @@ from typing import Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError
-from qusnet.files import new_folder
 
 _PHANTOM = {
     "density": "scatterers per focal resolution cell (default: 16)",
@@ -85,18 +84,16 @@ def _phantom(options: argparse.Namespace, folder: Path) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.report.export import write_settings
     from qusnet.simulate.export import COHORT, write_nodes, write_tumours
     from qusnet.simulate.tissue import Tumours
 
-    with new_folder(options.out, options.overwrite) as scratch:
+    with shared.result(options, f"simulate {options.kind}") as draft:
         if options.kind == "phantom":
-            _phantom(options, scratch)
+            _phantom(options, draft.folder)
         elif options.kind == "nodes":
-            write_nodes(scratch, options.count, options.seed)
+            write_nodes(draft.folder, options.count, options.seed)
         elif options.shape and len(options.shape) != 2:
             raise InputError("--shape is two sizes, as 128x112")
         else:
-            write_tumours(scratch, Tumours(**shared.fields_given(options, Tumours)), options.patients)
-        write_settings(scratch, shared.record_of(options))
+            write_tumours(draft.folder, Tumours(**shared.fields_given(options, Tumours)), options.patients)
     print(f"Cohort table: {(options.out / COHORT).resolve()}")

@@ -17,6 +17,8 @@ _CELL = 2.0
 _BLOCK = 4
 _PLAIN_FEATURES = 17
 _FLOORS = (0.04, 0.003)
+_INPUT_RANGE = (-8.0, 14.0)  # every input stays within this over the training scenes; beyond it the network runs wild
+_DARKEST = -28.0  # ln of an intensity over the frame's mean: 120 dB, more than any converter spans
 
 
 def _pool(values: Tensor, size: int = _BLOCK) -> Tensor:
@@ -96,7 +98,9 @@ class SpeckleNet(Mapper):
 
         # Divide by the local level first: what follows is then free of gain, and safe in low precision.
         raw = intensity_of(signal)[:, None]
-        rough = _around((_pool(raw * valid) / share + 1e-30).log(), present, 3)
+        block_levels = (_pool(raw * valid) / share + 1e-30).log()
+        darkest = (raw.mean((2, 3), keepdim=True) + 1e-30).log() + _DARKEST
+        rough = _around(block_levels.maximum(darkest), present, 3)
         unit = functional.interpolate(rough.exp(), scale_factor=_BLOCK)
         intensity = raw / unit + 1e-6
         level, mean_log, weighted_log = _block_moments(intensity, valid, share)
@@ -130,7 +134,7 @@ class SpeckleNet(Mapper):
         facts = torch.cat([inputs["sampling"].log(), phased[:, None].float()], 1)[..., None, None].expand(
             -1, -1, *level.shape[2:]
         )
-        return torch.cat([*plain, refocused, facts], 1) * present
+        return torch.cat([*plain, refocused, facts], 1).clamp(*_INPUT_RANGE) * present
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
         values = self.stem(self._features(inputs).contiguous(memory_format=torch.channels_last))

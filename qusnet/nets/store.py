@@ -1,5 +1,6 @@
 """Model files: safetensors whose metadata names a registered network and its arguments. Loading one runs no code."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,28 +11,27 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from qusnet import __version__
+from qusnet import __version__, formats
 from qusnet.errors import InputError
 from qusnet.files import new_file
 from qusnet.nets import deeplab, density, fused, speckle  # noqa: F401  (importing registers their networks)
 from qusnet.nets.base import Network
 
-FORMAT = 1
 MODEL_FILE = "model.safetensors"
 SHIPPED = Path(__file__).parent / "weights"
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
     """Write tensors with a versioned JSON record, atomically."""
-    metadata = {"qusnet": json.dumps({"format": FORMAT, "version": __version__, **record})}
+    metadata = {"qusnet": json.dumps({"format": formats.MODEL.version, "version": __version__, **record})}
     with new_file(path) as scratch:
         scratch.write_bytes(
             save({name: values.detach().cpu().contiguous() for name, values in tensors.items()}, metadata)
         )
 
 
-def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Read what `write_tensors` wrote, given a shipped model's name, a run directory or the file."""
+def model_path(source: str | Path) -> Path:
+    """The file of a shipped model's name, of a run directory, or the file itself."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
     path = shipped[source] if isinstance(source, str) and source in shipped else Path(source).expanduser()
     if path.is_dir():
@@ -40,15 +40,26 @@ def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]
         raise InputError(
             f"no model at {path}; give a run directory, a .safetensors file, or one of: {', '.join(sorted(shipped))}"
         )
+    return path
+
+
+def model_digest(source: str | Path) -> str:
+    """The SHA-256 of a model's file, which results record so that they can be traced to their weights."""
+    with model_path(source).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read what `write_tensors` wrote, from anything that `model_path` takes."""
+    path = model_path(source)
     try:
         with safe_open(path, "pt") as file:
             record = json.loads((file.metadata() or {})["qusnet"])
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        newer = record["format"] > FORMAT
+        version = record["format"]
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a qusnet model file, or is damaged ({error})") from error
-    if newer:
-        raise InputError(f"{path} was written by the newer qusnet {record.get('version')}; upgrade to open it")
+    formats.MODEL.check(version, path)
     return tensors, record
 
 

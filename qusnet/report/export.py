@@ -2,33 +2,20 @@
 
 import csv
 import math
-import platform
 import zipfile
-from collections.abc import Iterable, Mapping
-from importlib.metadata import version
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qusnet import __version__
 from qusnet.errors import InputError
-from qusnet.files import SETTINGS, new_file, write_json
+from qusnet.files import new_file
+from qusnet.report.image_files import MapGrid, write_mat, write_nifti
 
-FORMAT = 1
-"""Of result folders: their maps, tables and record."""
 EXPORTS = ("mat", "nii")
 _MAX_EXPORT = 1 << 28
-
-
-def write_settings(folder: Path, settings: Mapping[str, Any]) -> None:
-    versions = {
-        "qusnet": __version__,
-        "python": platform.python_version(),
-        **{name: version(name) for name in ("torch", "numpy", "numba")},
-    }
-    write_json(folder / SETTINGS, {"format": FORMAT, **settings, "versions": versions})
 
 
 def _inert(value: Any) -> Any:
@@ -48,12 +35,16 @@ def write_csv(path: Path, records: Iterable[Mapping[Any, Any]]) -> None:
         )
 
 
-class MapFiles:
-    """Maps of a known (frames, rows, columns) shape, written as their frames arrive."""
+class MapFiles(Mapping[str, NDArray]):
+    """Maps of a known (frames, rows, columns) shape, written as their frames arrive, and read back by name.
+
+    Nothing is memory-mapped, since Windows refuses to delete a file while a map of it is alive.
+    """
 
     def __init__(self, folder: Path, shape: tuple[int, ...], exports: Iterable[str]) -> None:
         self.folder, self.shape, self.exports = folder, shape, list(exports)
         self.paths: dict[str, Path] = {}
+        self._types: dict[str, np.dtype] = {}
         if self.exports and math.prod(shape) > _MAX_EXPORT:
             raise InputError(
                 f".mat and NIfTI maps are limited to {_MAX_EXPORT:,} values; use --stride, --frames or maps.npz"
@@ -66,28 +57,31 @@ class MapFiles:
                     np.lib.format.write_array_header_1_0(
                         file, {"descr": values.dtype.str, "fortran_order": False, "shape": self.shape}
                     )
-                np.ascontiguousarray(values).tofile(file)
+                file.write(np.ascontiguousarray(values).data)
+            self._types[name] = values.dtype
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.paths)
+
+    def __len__(self) -> int:
+        return len(self.paths)
 
     def __getitem__(self, name: str) -> NDArray:
-        return np.load(self.paths[name], "r")
+        return np.load(self.paths[name])
 
-    def finish(self, spacing: tuple[float | None, ...]) -> None:
-        """Write `maps.npz` and the other formats. `spacing` is along (frames, rows, columns) in metres."""
+    def frame(self, name: str, index: int) -> NDArray:
+        """One (rows, columns) frame of a finished map."""
+        path, dtype = self.paths[name], self._types[name]
+        count = math.prod(self.shape[1:])
+        offset = path.stat().st_size - (self.shape[0] - index) * count * dtype.itemsize
+        return np.fromfile(path, dtype, count, offset=offset).reshape(self.shape[1:])
+
+    def finish(self, grid: MapGrid) -> None:
+        """Write `maps.npz` and the other formats."""
         if "mat" in self.exports:
-            from scipy.io import savemat
-
-            spacings = {
-                name: step or np.nan for name, step in zip(("slice_pitch", "depth_step", "pitch"), spacing, strict=True)
-            }
-            savemat(self.folder / "maps.mat", {name: np.moveaxis(self[name], 0, 2) for name in self.paths} | spacings)
+            write_mat(self.folder / "maps.mat", self, grid)
         if "nii" in self.exports:
-            import SimpleITK as sitk
-
-            for name in self.paths:
-                values = self[name].swapaxes(1, 2)
-                image = sitk.GetImageFromArray(values.astype(np.uint8) if values.dtype == bool else values)
-                image.SetSpacing([1e3 * (spacing[axis] or 1e-3) for axis in (1, 2, 0)])
-                sitk.WriteImage(image, self.folder / f"{name}.nii.gz")
+            write_nifti(self.folder, self, grid)
         with zipfile.ZipFile(self.folder / "maps.npz", "w") as archive:
             for name, path in self.paths.items():
                 archive.write(path, f"{name}.npy")

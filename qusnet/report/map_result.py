@@ -13,10 +13,11 @@ from qusnet.analysis.maps import Mapping, MapSettings
 from qusnet.analysis.models import Model
 from qusnet.analysis.summary import RegionSummary
 from qusnet.errors import InputError
-from qusnet.report.export import MapFiles, write_csv, write_settings
+from qusnet.report.export import MapFiles, write_csv
+from qusnet.report.image_files import MapGrid
 from qusnet.report.overlay import Canvas, label_of
 from qusnet.report.page import Page
-from qusnet.scan.masks import Mask
+from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 from qusnet.stats.maps import FLAGS, Average, Flag
 from qusnet.stats.sums import Estimates
@@ -53,7 +54,8 @@ class MapJob:
 
         return map(joined, mapping)
 
-    def write(self, scan: Scan, mask: Mask | None, folder: Path, title: str, record: dict[str, Any]) -> None:
+    def write(self, scan: Scan, mask: Mask | None, folder: Path, title: str) -> dict[str, Any]:
+        """Returns what the folder's record should say of the scan and its maps."""
         mapping = Mapping(scan, [*self.parameters, FLAGS], self.settings, mask, self.device)
         chunks = self._chunks(scan, mask, mapping)
         stride = mapping.plan.stride
@@ -85,7 +87,7 @@ class MapJob:
             scan,
             mask,
             shown * stride[0],
-            {name: np.array(files[name][min(shown, shape[0] - 1)]) for name in files.paths},
+            {name: files.frame(name, min(shown, shape[0] - 1)) for name in files},
             stride[1:],
             folder,
         )
@@ -95,10 +97,8 @@ class MapJob:
         page.add_table("Settings", [{"setting": name, "value": text} for name, text in used.items()])
         page.write(folder / "report.html")
         write_csv(folder / "regions.csv", records)
-        spacing = tuple(
-            step and step * times for step, times in zip(scan.geometry.spacing(scan.shape[1] / 2), stride, strict=True)
-        )
-        files.finish(spacing)
+        grid = MapGrid(scan, stride, self.average)
+        files.finish(grid)
         facts = {
             "signal": scan.signal,
             "shape": scan.shape,
@@ -106,13 +106,22 @@ class MapJob:
             "cell": scan.cell.size,
             "assumed": scan.notes,
         }
-        write_settings(
-            folder, {**record, "facts": facts, "windows": mapping.plan.windows, "stride": stride, "spacing": spacing}
-        )
+        return {
+            "facts": facts,
+            "regions": mask.names if mask else {},
+            "models": {self.model.name: self.model.digest} if self.model else {},
+            "windows": mapping.plan.windows,
+            "stride": stride,
+            "spacing": grid.spacing,
+        }
 
     def _used(self, scan: Scan, mapping: Mapping) -> dict[str, str]:
         settings, window = self.settings, mapping.plan.windows[-1]
-        used = {"model": repr(self.model), "depth gain, for the model": "removed"} if self.model else {}
+        used = {}
+        if self.model:
+            used["model"] = repr(self.model)
+            used["model file's SHA-256"] = self.model.digest
+            used["depth gain, for the model"] = "removed"
         if self.parameters:
             slices = f"{window[0]} slices x " if window[0] > 1 else ""
             largest = f", the largest of {settings.compound}" if settings.compound > 1 else ""

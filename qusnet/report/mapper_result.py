@@ -61,11 +61,12 @@ class MapScores:
         self.examples += [frame][: 12 - len(self.examples)]
         border = near_borders(next(iter(frame.truth.values())))
         for method, maps in frame.estimates.items():
-            for name in (name for name in _SHORT if name in maps and name in frame.truth):
+            for name in (name for name in frame.truth if name in maps):
+                short = _SHORT.get(name, name)
                 squares = (maps[name] - frame.truth[name]) ** 2
-                self._add(method, f"rmse_{_SHORT[name]}", squares)
-                self._add(method, f"rmse_{_SHORT[name]}_borders", squares[border])
-                self._relative[method, f"rrmse_{_SHORT[name]}"].append(relative_error(maps[name], frame.truth[name]))
+                self._add(method, f"rmse_{short}", squares)
+                self._add(method, f"rmse_{short}_borders", squares[border])
+                self._relative[method, f"rrmse_{short}"].append(relative_error(maps[name], frame.truth[name]))
             if f"{ALPHA}_low" in maps:
                 truth = frame.truth[ALPHA]
                 self._add(
@@ -86,20 +87,24 @@ class MapScores:
         return table
 
 
+def _range_of(truth: NDArray) -> tuple[float, float]:
+    """From zero, with room for estimates beyond the truth."""
+    return 1.2 * min(np.nanmin(truth), 0), 1.2 * max(np.nanmax(truth), 0) + 0.1
+
+
 def _panels(page: Page, frames: list[MappedFrame], name: str) -> None:
     sigma = "hk_sigma" in frames[0].truth and name != "hk_sigma"
-    figure, axes = panels(len(frames) * (4 + sigma), 4 + sigma, (2.6, 3.1))
+    methods = [method for method in (WINDOW, NETWORK) if name in frames[0].estimates[method]]
+    columns = 2 + sigma + len(methods)
+    figure, axes = panels(len(frames) * columns, columns, (2.6, 3.1))
     for row, frame in enumerate(frames):
-        own = iter(axes[row * (4 + sigma) :])
+        own = iter(axes[row * columns :])
         draw_image(figure, next(own), decibels(frame.envelope), "B-mode (dB)", cmap="gray", vmin=-45, vmax=0)
         if sigma:
             draw_image(figure, next(own), frame.truth["hk_sigma"], "true sigma", cmap="magma")
-        limits = {ALPHA: (-0.5, 1.5), "nakagami_m": (0.3, 1.1)}.get(name, (0, 1.2 * np.nanmax(frame.truth[name]) + 0.1))
-        for title, values in {
-            "truth": frame.truth,
-            WINDOW: frame.estimates[WINDOW],
-            NETWORK: frame.estimates[NETWORK],
-        }.items():
+        limits = {ALPHA: (-0.5, 1.5), "nakagami_m": (0.3, 1.1)}.get(name, _range_of(frame.truth[name]))
+        shown = {"truth": frame.truth} | {method: frame.estimates[method] for method in methods}
+        for title, values in shown.items():
             draw_image(figure, next(own), values[name], title, vmin=limits[0], vmax=limits[1])
     page.add_figure(f"Maps of {name}", figure, private=True)
 
@@ -147,7 +152,7 @@ def report_mapper(page: Page, splits: dict[str, MapScores]) -> dict[str, float]:
     )
     page.add_table("Scores", records, caption)
     examples = next(iter(splits.values())).examples
-    for name in (name for name in _SHORT if name in examples[0].estimates[NETWORK]):
+    for name in (name for name in examples[0].truth if name in examples[0].estimates[NETWORK]):
         _panels(page, examples[::4], name)
     _histograms(page, examples[0])
     return flat

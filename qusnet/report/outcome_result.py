@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,38 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from qusnet.analysis.features import IMAGES, Slice
+from qusnet.analysis.labels import Classes
 from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices
 from qusnet.report import metrics
 from qusnet.report.page import Page
-from qusnet.report.plots import decibels, draw_bars, draw_image, draw_roc, panels
+from qusnet.report.plots import decibels, draw_bars, draw_image, draw_roc, literal, panels
 from qusnet.texture import fractal_dimension, lacunarity_map
 
+_SYMMETRIC = ("accuracy", "balanced_accuracy")
+_OF_ONE_CLASS = ("sensitivity", "precision", "dice")
 
-def all_scores(labels: NDArray, logits: NDArray, rows: NDArray | slice = slice(None)) -> dict[str, float]:
+
+def sensitivity_names(classes: Classes) -> list[str]:
+    return ["sensitivity"] if classes.has_positive else [f"sensitivity/{name}" for name in classes.names]
+
+
+def all_scores(
+    classes: Classes, labels: NDArray, logits: NDArray, rows: NDArray | slice = slice(None)
+) -> dict[str, float]:
+    """Without a positive class, each score that needs one is given for both, as ``<score>/<class>``."""
     labels, logits = labels[rows], logits[rows]
-    scores = {"auc": metrics.auc(labels, logits), **metrics.decision_scores(labels, logits > 0)}
-    return scores | {"papers_dice": 2 * scores["accuracy"] / (1 + scores["accuracy"])}
+    decisions = metrics.decision_scores(labels, logits > 0)
+    if not classes.has_positive:
+        by_class = dict(zip(classes.names, (metrics.decision_scores(1 - labels, logits <= 0), decisions), strict=True))
+        decisions = {score: decisions[score] for score in _SYMMETRIC}
+        decisions |= {f"{score}/{name}": own[score] for score in _OF_ONE_CLASS for name, own in by_class.items()}
+    papers_dice = 2 * decisions["accuracy"] / (1 + decisions["accuracy"])
+    return {"auc": metrics.auc(labels, logits), **decisions, "papers_dice": papers_dice}
 
 
-def score_table(page: Page, title: str, prefix: str, slices: Slices, logits: NDArray, draws: int) -> dict[str, float]:
+def score_table(
+    page: Page, title: str, prefix: str, classes: Classes, slices: Slices, logits: NDArray, draws: int
+) -> dict[str, float]:
     """Add the scores per tumour and per slice. Returns ``<prefix>/<score>`` and ``<prefix>/slice/<score>``."""
     flat: dict[str, float] = {}
     records = []
@@ -30,8 +49,8 @@ def score_table(page: Page, title: str, prefix: str, slices: Slices, logits: NDA
         ("tumour", prefix, slices.by_tumour(logits)),
         ("slice", f"{prefix}/slice", (slices.labels, logits, slices.patients)),
     ):
-        values = all_scores(labels, scores)
-        intervals = metrics.bootstrap(partial(all_scores, labels, scores), patients, draws)
+        values = all_scores(classes, labels, scores)
+        intervals = metrics.bootstrap(partial(all_scores, classes, labels, scores), patients, draws)
         for name, (low, high) in intervals.items():
             flat |= {f"{key}/{name}": values[name], f"{key}/{name}_low": low, f"{key}/{name}_high": high}
         records.append(
@@ -59,6 +78,7 @@ class Validation:
     """The `logits` that `cross_validate` gave for a recipe and its rivals."""
 
     recipe: Recipe
+    classes: Classes
     slices: Slices
     repeats: int
     logits: dict[tuple[str, str], dict[str, NDArray]]
@@ -66,20 +86,14 @@ class Validation:
     def _repeats(self, key: tuple[str, str], scheme: str, score: str) -> NDArray:
         if score == "tumour_auc":
             return np.array([metrics.auc(*self.slices.by_tumour(logits)[:2]) for logits in self.logits[key][scheme]])
-        return np.array([all_scores(self.slices.labels, logits)[score] for logits in self.logits[key][scheme]])
+        return np.array(
+            [all_scores(self.classes, self.slices.labels, logits)[score] for logits in self.logits[key][scheme]]
+        )
 
     def report(self, page: Page) -> dict[str, float]:
         main = (self.recipe.family, self.recipe.law)
-        names = (
-            "tumour_auc",
-            "auc",
-            "accuracy",
-            "sensitivity",
-            "specificity",
-            "false_positive_rate",
-            "precision",
-            "dice",
-        )
+        scores = all_scores(self.classes, self.slices.labels, self.logits[main][LEFT_OUT][0])
+        names = ["tumour_auc", *(name for name in scores if name not in ("balanced_accuracy", "papers_dice"))]
         records = []
         for key, schemes in self.logits.items():
             for scheme in schemes:
@@ -101,7 +115,7 @@ class Validation:
             if law == main[1] or family != "plain"
         }
         draw_roc(axis, f"per tumour, {LEFT_OUT}", shown)
-        page.add_figure("ROC curves", figure)
+        page.add_figure("ROC curves", figure, f"For finding {self.classes.names[1]}.")
         flat = {
             f"{scheme}/auc": float(self._repeats(main, scheme, "tumour_auc").mean())
             for scheme in self.logits[main]
@@ -134,9 +148,9 @@ class Validation:
                 "accuracy gain": round((first - second).mean(), 3),
             }
             record["p, accuracy paired by patient"] = _wilcoxon(first, second)
-            for scheme in schemes[1:]:
-                record[f"p, sensitivity paired by {scheme} repeat"] = _wilcoxon(
-                    *(self._repeats(each, scheme, "sensitivity") for each in pair)
+            for scheme, score in product(schemes[1:], sensitivity_names(self.classes)):
+                record[f"p, {score} paired by {scheme} repeat"] = _wilcoxon(
+                    *(self._repeats(each, scheme, score) for each in pair)
                 )
             records.append(record)
         caption = (
@@ -145,10 +159,9 @@ class Validation:
         )
         page.add_table("Texture against plain parameters", records, caption)
 
-        figure, axes = panels(2 * len(schemes), len(schemes), (4.4, 2.7), sharey=True)
-        for axis, (score, scheme) in zip(
-            axes, ((score, scheme) for score in ("sensitivity", "accuracy") for scheme in schemes), strict=True
-        ):
+        shown = list(product([*sensitivity_names(self.classes), "accuracy"], schemes))
+        figure, axes = panels(len(shown), len(schemes), (4.4, 2.7), sharey=True)
+        for axis, (score, scheme) in zip(axes, shown, strict=True):
             series = {"texture": texture, "plain": [("plain", law) for _, law in texture]}
             groups = [law if family == "fractal" else family for family, law in texture]
             draw_bars(
@@ -156,7 +169,7 @@ class Validation:
                 groups,
                 {name: [self._repeats(key, scheme, score).mean() for key in keys] for name, keys in series.items()},
             )
-            axis.set(title=scheme, ylabel=score, ylim=(0, 1.02))
+            axis.set(title=scheme, ylabel=literal(score), ylim=(0, 1.02))
         axes[0].legend(fontsize=8, loc="lower left")
         page.add_figure("Sensitivity and accuracy per slice", figure)
 

@@ -8,10 +8,13 @@ from typing import Any
 
 import yaml
 
+from qusnet import formats
 from qusnet.errors import InputError
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
+MODELS = "models.json"
+"""The SHA-256 of the run's model, and of those that it started from."""
 FAILURE = "error.txt"
 
 
@@ -32,15 +35,26 @@ def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def read_config(path: Path) -> dict[str, Any]:
+    """A run's saved settings."""
+    try:
+        config = yaml.safe_load(path.read_text("utf-8"))
+        version = config.get("format")
+    except (ValueError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(f"{path} is damaged") from error
+    formats.RUN_CONFIG.check(version, path)
+    return config
+
+
 def read_run(folder: Path) -> Run:
-    config, metrics, failure = (
-        (folder / name).read_text("utf-8") if (folder / name).is_file() else "" for name in (CONFIG, METRICS, FAILURE)
+    metrics, failure = (
+        (folder / name).read_text("utf-8") if (folder / name).is_file() else "" for name in (METRICS, FAILURE)
     )
+    settings = _flat(read_config(folder / CONFIG)) if (folder / CONFIG).is_file() else {}
     try:
         scores = {name: value for name, value in json.loads(metrics or "{}").items() if value is not None}
-        settings = _flat(yaml.safe_load(config) or {})
-    except (ValueError, AttributeError, yaml.YAMLError) as error:
-        raise InputError(f"{folder} holds a damaged {CONFIG} or {METRICS}") from error
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{folder / METRICS} is damaged") from error
     return Run(folder, settings, scores, None if metrics else (failure.strip() or "unfinished").splitlines()[-1])
 
 

@@ -2,21 +2,28 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from qusnet.errors import InputError
-from qusnet.scan.load import OPTIONS, load_scan, reading_from, suffix_of
-from qusnet.scan.masks import Mask, load_mask
-from qusnet.scan.readers.text import read_rows
+from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, load_scan, reading_from, suffix_of
+from qusnet.scan.masks.load import MASK_SUFFIXES, load_mask
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
+from qusnet.scan.readers.text import is_comment, read_rows
 from qusnet.scan.scan import LIMITS, Scan
 from qusnet.units import quantity
 
-COLUMNS = ("scan", "mask", "mask_variable", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
+COLUMNS = ("scan", "mask", "mask_variable", "mask_depth_axis", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
 MAX_ROWS = 100_000
 _BLANK = ("", "na", "n/a", "nan", "null", "#n/a", "-")
+WHOLE = "whole"
+"""In the mask column: this row has no mask, and that is meant."""
+_WHOLE_NUMBERS = ("frame", "mask_depth_axis", *AXIS_OPTIONS)
+_TRUTH_VALUES = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_REGION_WORD = re.compile(r"(?<![a-z])(rois?|segs?|segmentations?|contours?|annotations?)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Entry:
     lesion: str = ""
     mask: Path | None = None
     mask_variable: str | None = None
+    mask_depth_axis: int | None = None
     truth: Path | None = None
     frame: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
@@ -50,19 +58,19 @@ class Entry:
         """The scan, cut to `frame` if one is given, and its mask."""
         with self.blamed():
             scan = load_scan(self.scan, **self.facts)
-            mask = None if self.mask is None else load_mask(self.mask, scan.shape, self.mask_variable)
-            if self.frame is None:
-                return scan, mask
-            scan = scan.frames(self.frame, self.frame + self.frames)
-            if mask and len(mask.labels) > 1:
-                mask = Mask(mask.labels[self.frame : self.frame + self.frames], mask.names)
-                if not mask.labels.any():
-                    raise InputError(f"the mask is empty in frame {self.frame}")
-            return scan, mask
+            if self.frame is not None:
+                scan = scan.frames(self.frame, self.frame + self.frames)
+            if self.mask is None:
+                return scan, None
+            return scan, load_mask(self.mask, scan, self.mask_variable, depth_axis=self.mask_depth_axis)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.scan, self.mask, self.truth) if path]
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+    return re.sub(r"[\s-]+", "_", tidied(cell).lower())
 
 
 def _table_rows(path: Path) -> list[tuple[int, list[str]]]:
@@ -86,63 +94,114 @@ def is_cohort(path: Path) -> bool:
     return suffix_of(path) == ".xlsx"
 
 
+def is_oasbud_file(path: Path) -> bool:
+    if suffix_of(path) != ".mat":
+        return False
+    from qusnet.scan.readers.matlab import is_oasbud, mat_variables
+
+    with reading_from(path):
+        return is_oasbud(mat_variables(path))
+
+
+def _filled(cells: dict[str, str]) -> dict[str, str]:
+    """Without the blank cells. A label may be a minus sign."""
+    return {name: text for name, text in cells.items() if text.lower() not in _BLANK or (name, text) == ("label", "-")}
+
+
+def _path_in(table: Path, cell: str) -> Path:
+    return table.parent / Path(cell.replace("\\", "/")).expanduser()
+
+
+def _numbers(cells: dict[str, str]) -> dict[str, Any]:
+    numbers: dict[str, Any] = {name: quantity(cells[name]) for name in (*LIMITS, *_WHOLE_NUMBERS) if name in cells}
+    for name in numbers.keys() - LIMITS.keys():
+        if numbers[name] % 1:
+            raise InputError(f"its {name} must be a whole number, not {cells[name]}")
+        numbers[name] = int(numbers[name])
+    if "beamformed" in cells:
+        if label_key(cells["beamformed"]) not in _TRUTH_VALUES:
+            raise InputError(f"its beamformed must be yes or no, not {cells['beamformed']}")
+        numbers["beamformed"] = _TRUTH_VALUES[label_key(cells["beamformed"])]
+    return numbers
+
+
 def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[str]) -> Entry:
-    where = f"{table} row {number}"
-    with Entry(where, table, "").blamed():
-        cells = {
-            name: text
-            for name, text in cells.items()
-            if text.lower() not in _BLANK or (name == "label" and text == "-")
-        }
+    """`cells` holds the row's filled cells by heading."""
+    row = Entry(f"{table} row {number}", table, "")
+    with row.blamed():
         for name in ("scan", *required):
             if name not in cells:
-                raise InputError(f"its {name} is empty")
-        paths = {
-            name: table.parent / Path(cells[name].replace("\\", "/")).expanduser()
-            for name in ("scan", "mask", "truth")
-            if name in cells
-        }
+                hint = f", unlike other rows'; write {WHOLE} to use whole frames" if name == "mask" else ""
+                raise InputError(f"its {name} is empty{hint}")
+        paths = {name: _path_in(table, cells[name]) for name in ("scan", "mask", "truth") if name in cells}
+        if cells.get("mask", "").casefold() == WHOLE:
+            del paths["mask"]
         for name, path in paths.items():
             if not path.exists():
                 raise InputError(f"its {name} {path} does not exist")
-        numbers: dict[str, Any] = {
-            name: quantity(cells[name]) for name in (*LIMITS, "frame", "depth_axis", "frame_axis") if name in cells
-        }
-        for name in numbers.keys() - LIMITS.keys():
-            if numbers[name] % 1:
-                raise InputError(f"its {name} must be a whole number, not {cells[name]}")
-            numbers[name] = int(numbers[name])
-    frame = numbers.pop("frame", None)
-    facts = numbers | {name: cells[name] for name in ("variable", "signal") if name in cells}
-    patient, label, lesion = (" ".join(cells.get(name, "").split()) for name in ("patient", "label", "lesion"))
-    return Entry(
-        where,
-        paths["scan"],
-        patient or cells["scan"],
-        label,
-        lesion,
-        paths.get("mask"),
-        cells.get("mask_variable"),
-        paths.get("truth"),
-        frame,
-        facts,
+        if "mask_variable" in cells and "mask" not in cells:
+            raise InputError("it has a mask_variable but no mask; name the file that holds it in a mask column")
+        numbers = _numbers(cells)
+    return replace(
+        row,
+        scan=paths["scan"],
+        patient=cells.get("patient", cells["scan"]),
+        label=cells.get("label", ""),
+        lesion=cells.get("lesion", ""),
+        mask=paths.get("mask"),
+        mask_variable=cells.get("mask_variable"),
+        mask_depth_axis=numbers.pop("mask_depth_axis", None),
+        truth=paths.get("truth"),
+        frame=numbers.pop("frame", None),
+        facts=numbers | {name: cells[name] for name in ("variable", "signal") if name in cells},
     )
 
 
-def _one_spelling(values: list[str]) -> list[str]:
-    """Values that differ only in case or in how a number is written (7, 007, 7.0) take their first spelling."""
-    first: dict[str, str] = {}
-    return [first.setdefault(re.sub(r"^0*(\d+)(?:[.,]0*)?$", r"\1", value.casefold()), value) for value in values]
+def _holds_masks(heading: str, cell: str, entry: Entry, table: Path) -> bool:
+    """Whether a column that qusnet does not know is meant as the masks, going by its heading and one filled cell."""
+    if "mask" in heading and not re.fullmatch(r"[-+\d.,e ]+", cell):  # a number is something like its area
+        return True
+    path = _path_in(table, cell)
+    if suffix_of(path) not in MASK_SUFFIXES:
+        return False
+    if _REGION_WORD.search(heading):
+        return True
+    with suppress(InputError):
+        return replace(entry, mask=path).open()[1] is not None
+    return False
+
+
+def _refuse_stray_masks(table: Path, entries: list[Entry], rows: list[dict[str, str]]) -> None:
+    """Whole frames would otherwise be analysed in the masks' place."""
+    tried = set(COLUMNS)
+    for entry, cells in zip(entries, rows, strict=True):
+        for heading in cells.keys() - tried:
+            tried.add(heading)
+            if _holds_masks(heading, cells[heading], entry, table):
+                raise InputError(
+                    f"{table}: the column {heading or 'without a heading'} seems to hold masks; call it mask, "
+                    f"or add a mask column that says {WHOLE} to use whole frames"
+                )
+
+
+def _with_one_spelling(entries: list[Entry], named_patients: bool) -> list[Entry]:
+    """Without names, each scan's path stands for a patient, and is kept as it is."""
+    patients = first_spellings((entry.patient for entry in entries), patient_key if named_patients else str)
+    labels = first_spellings((entry.label for entry in entries), label_key)
+    lesions = first_spellings((entry.lesion for entry in entries), label_key)
+    return [
+        replace(entry, patient=patient, label=label, lesion=lesion)
+        for entry, patient, label, lesion in zip(entries, patients, labels, lesions, strict=True)
+    ]
 
 
 def _oasbud(path: Path) -> list[Entry]:
     """Both views of each lesion. Its ids are patients, and can repeat."""
-    from qusnet.scan.readers.matlab import is_oasbud, mat_variables
+    from qusnet.scan.readers.matlab import mat_variables
 
-    with reading_from(path):
-        variables = mat_variables(path)
-        if not is_oasbud(variables):
-            raise InputError("a .mat file is only a cohort if it has OASBUD's layout; list your scans in a CSV table")
+    if not is_oasbud_file(path):
+        raise InputError(f"{path}: a .mat file is only a cohort if it has OASBUD's layout; list your scans in a table")
+    variables = mat_variables(path)
     return [
         Entry(
             f"{path} lesion {index} view {view}",
@@ -159,43 +218,58 @@ def _oasbud(path: Path) -> list[Entry]:
     ]
 
 
+def _check_headings(headings: list[str], required: Sequence[str]) -> None:
+    for name in required:
+        if name not in headings:
+            raise InputError(f"it has no column called {name}; its columns are: {', '.join(filter(None, headings))}")
+    for name in COLUMNS:
+        if headings.count(name) > 1:
+            raise InputError(f"it has two columns called {name}")
+    for heading in headings:
+        without_unit = re.split(r"_?[(\[]|_(?=[mk]?hz$|[cmu]m$)", heading)[0]
+        if heading not in COLUMNS and without_unit in LIMITS:
+            raise InputError(
+                f"call the column {heading!r} just {without_unit}, and write the unit in its cells, "
+                "as in 40MHz or 0.15mm"
+            )
+
+
+def _body(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]:
+    """The filled cells by heading of each row below the headings, by the row's number."""
+    rows = _table_rows(path)
+    start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(_heading, cells)), None)
+    if start is None:
+        raise InputError(
+            "no row of headings with a column called scan; a cohort table has scan, mask, patient and label"
+        )
+    headings = [_heading(cell) for cell in rows[start][1]]
+    _check_headings(headings, required)
+    body = {}
+    for number, cells in rows[start + 1 :]:
+        is_remark = is_comment(cells[0]) and sum(map(bool, cells)) == 1  # with more cells, "# 1" is a patient
+        if is_remark or [_heading(cell) for cell in cells] == headings:
+            continue
+        if any(cells[len(headings) :]):
+            raise InputError(
+                f"row {number} has more cells than there are headings; quote values that hold the separator"
+            )
+        body[number] = _filled(dict(zip(headings, cells, strict=False)))
+    if not 0 < len(body) <= MAX_ROWS:
+        raise InputError(f"it has {len(body)} rows below its headings; a cohort has between 1 and {MAX_ROWS:,}")
+    return body
+
+
 def read_cohort(path: str | Path, required: Sequence[str] = ()) -> list[Entry]:
     """The rows of a CSV or .xlsx table, or of OASBUD's file. Paths count from the table's folder, and must exist."""
     path = Path(path).expanduser()
     if suffix_of(path) == ".mat":
-        return _oasbud(path)
+        return _with_one_spelling(_oasbud(path), named_patients=True)
     with reading_from(path):
-        rows = _table_rows(path)
-        start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(_heading, cells)), None)
-        if start is None:
-            raise InputError(
-                "no row of headings with a column called scan; a cohort table has scan, mask, patient and label"
-            )
-        headings, body = [_heading(cell) for cell in rows[start][1]], rows[start + 1 :]
-        for name in required:
-            if name not in headings:
-                raise InputError(
-                    f"it has no column called {name}; its columns are: {', '.join(filter(None, headings))}"
-                )
-        for name in COLUMNS:
-            if headings.count(name) > 1:
-                raise InputError(f"it has two columns called {name}")
-        for heading in headings:
-            if heading not in COLUMNS and (stem := re.split(r"_?[(\[]|_(?=[mk]?hz$|[cmu]m$)", heading)[0]) in LIMITS:
-                raise InputError(
-                    f"call the column {heading!r} just {stem}, and write the unit in its cells, as in 40MHz or 0.15mm"
-                )
-        body = [(number, cells) for number, cells in body if [_heading(cell) for cell in cells] != headings]
-        if not 0 < len(body) <= MAX_ROWS:
-            raise InputError(f"it has {len(body)} rows below its headings; a cohort has between 1 and {MAX_ROWS:,}")
-        for number, cells in body:
-            if any(cells[len(headings) :]):
-                raise InputError(
-                    f"row {number} has more cells than there are headings; quote values that hold the separator"
-                )
-    entries = [_entry(path, number, dict(zip(headings, cells, strict=False)), required) for number, cells in body]
-    names = ("patient", "label", "lesion")
-    columns = zip(*(_one_spelling([getattr(entry, name) for entry in entries]) for name in names), strict=True)
-    return [
-        replace(entry, **dict(zip(names, values, strict=True))) for entry, values in zip(entries, columns, strict=True)
-    ]
+        body = _body(path, required)
+    rows = list(body.values())
+    has_masks = any("mask" in cells for cells in rows)
+    required = [*required, "mask"] if has_masks else required
+    entries = [_entry(path, number, cells, required) for number, cells in body.items()]
+    if not has_masks:
+        _refuse_stray_masks(path, entries, rows)
+    return _with_one_spelling(entries, named_patients=any("patient" in cells for cells in rows))

@@ -1,4 +1,4 @@
-"""Telling RF, envelopes and pictures apart, and finding the depth axis."""
+"""What real samples say of themselves: RF, I and Q in turn, a linear envelope, or a log-compressed picture."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +6,26 @@ from numpy.typing import NDArray
 from qusnet.errors import InputError
 
 _OSCILLATING = -0.2  # RF's autocorrelation along depth dips well below this, half a cycle away
+_ALTERNATING = 0.1  # how much better I correlates with the next I than with Q; in RF the order is reversed
+_WHITE = 0.3  # neighbouring samples of noise alone correlate by less than this
+_SHORTEST_LINE = 24  # samples; fewer give no autocorrelation to go by
+_LINES_SAMPLED, _LONGEST_LINE, _MOST_LAGS = 64, 8192, 64  # bound the time that a huge frame takes
+
+_FLAT_SHARE = 0.9  # of samples equal to their neighbours both ways; even coarsely rounded speckle has fewer
+
+_TILE = (48, 12)  # samples: several speckles each way, and little change in gain
+_MOST_TILES = 256
+_LEAST_SAMPLES = 256  # below this no statistic of the tiles means anything
+_OVERSAMPLED = 0.22  # differences over one sample are a sixth of those over six on a smooth curve, and more on speckle
+_MOST_BLACK, _MOST_WHITE = 0.2, 0.05  # shares of a tile at either end of the grey scale that leave its skewness usable
+_LOG_SKEWNESS = -0.08  # Rayleigh speckle has +0.63 and its logarithm -1.14; a strong coherent part brings it to 0
+_SKEWNESS_NOISE = 8.0  # over the root of the sample count: about three standard errors
+_SMOOTH_8_BIT, _SMOOTH = 3.5, 7.0  # mean over deviation; speckle has 1.91, and more only with a strong coherent part
+_DARK_BLACK = (0.08, 0.9)  # the share of a tile that the black level cuts off in a dark picture
+_DARK_CROSSINGS = 2.5  # per line of a tile; the border of padding is crossed at most twice
+_DARK_PILE = 6.0  # how much fuller black is than a grey band as wide; speckle thins out towards zero instead
+_DARK_SPREAD = 0.85  # deviation over mean of what is lit; sparse speckle, which also piles up near zero, exceeds 1
+_DARK_LEVELS = 8  # a tile with fewer distinct values is a faint envelope, rounded
 
 
 def _scaled(frame: NDArray) -> NDArray:
@@ -14,60 +34,100 @@ def _scaled(frame: NDArray) -> NDArray:
 
 
 def _correlation(values: NDArray, axis: int) -> NDArray:
-    """Autocorrelation of the signs about each line's median, which no bright echo can dominate."""
+    """(lags,) autocorrelation of the signs about each line's median, which no bright echo can dominate."""
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
-    lines = _scaled(lines[:: len(lines) // 64 + 1, :8192])
+    lines = _scaled(lines[:: len(lines) // _LINES_SAMPLED + 1, :_LONGEST_LINE])
     echoes = np.ma.masked_equal(lines, 0)  # zeros may be padding
     signs = np.sign(echoes - np.ma.median(echoes, 1, keepdims=True)).filled(0)
-    products = np.fft.irfft((np.abs(np.fft.rfft(signs, 2 * signs.shape[1])) ** 2).sum(0))
-    return products[: min(max(signs.shape[1] // 8, 2), 64)] / (products[0] or 1)
+    length = signs.shape[1]
+    power = (np.abs(np.fft.rfft(signs, 2 * length)) ** 2).sum(0)
+    products = np.fft.irfft(power)
+    lags = min(max(length // 8, 2), _MOST_LAGS)
+    return products[:lags] / (products[0] or 1)
 
 
 def oscillation(values: NDArray, axis: int) -> float:
     """How strongly real data oscillate along an axis: 0 if they do not, up to 1."""
-    dip = float(_correlation(values, axis).min()) if values.shape[axis] >= 16 else 0
+    if values.shape[axis] < _SHORTEST_LINE:
+        return 0.0
+    dip = float(_correlation(values, axis).min())
     return -dip if dip < _OSCILLATING else 0.0
+
+
+def alternates(values: NDArray, axis: int) -> bool:
+    """Whether samples resemble their second neighbours more than their first, as I and Q in turn do and RF cannot."""
+    if values.shape[axis] < _SHORTEST_LINE:
+        return False
+    _, first, second = _correlation(values, axis)[:3]
+    return bool(second - abs(first) > _ALTERNATING)
 
 
 def _thinned(frame: NDArray) -> NDArray:
     """Without its oversampling along depth, where differences grow in proportion to distance."""
-    while len(frame) >= 96:
+    while len(frame) >= 2 * _TILE[0]:
         lines = _scaled(frame[:, :: frame.shape[1] // 16 + 1])
-        if np.abs(lines[1:] - lines[:-1]).mean() >= 0.22 * np.abs(lines[6:] - lines[:-6]).mean():
+        over_one = np.abs(lines[1:] - lines[:-1]).mean()
+        over_six = np.abs(lines[6:] - lines[:-6]).mean()
+        if over_one >= _OVERSAMPLED * over_six:
             break
         frame = frame[::2]
     return frame
 
 
-def is_compressed(frame: NDArray) -> bool:
-    """Whether a real (depth, lines) frame is a log-compressed picture.
-
-    Linear speckle has a long bright tail, and its logarithm a long dark one. A smoothed picture has neither, but
-    varies far less about its local mean than any speckle.
-    """
-    frame = _thinned(_thinned(frame).T).T
-    height, width = min(frame.shape[0], 48), min(frame.shape[1], 12)
+def _varied_tiles(frame: NDArray) -> NDArray:
+    """(tiles, height, width) pieces of a (depth, lines) frame, without those that are constant."""
+    height, width = np.minimum(frame.shape, _TILE)
     rows, columns = frame.shape[0] // height, frame.shape[1] // width
-    tiles = (
-        frame[: rows * height, : columns * width]
-        .reshape(rows, height, columns, width)
-        .swapaxes(1, 2)
-        .reshape(-1, height * width)
-    )
-    tiles = _scaled(tiles[:: len(tiles) // 256 + 1])
-    tiles = tiles[
-        (tiles.std(1) > 0)
-        & ((tiles == tiles.min(1, keepdims=True)).mean(1) < 0.2)
-        & ((tiles == tiles.max(1, keepdims=True)).mean(1) < 0.05)
-    ]
-    if tiles.size < 256:
+    grid = frame[: rows * height, : columns * width].reshape(rows, height, columns, width)
+    tiles = grid.swapaxes(1, 2).reshape(-1, height, width)
+    tiles = _scaled(tiles[:: len(tiles) // _MOST_TILES + 1])
+    return tiles[np.ptp(tiles, (1, 2)) > 0]
+
+
+def _has_picture_statistics(tiles: NDArray, eight_bit: bool) -> bool:
+    """Linear speckle has a long bright tail, and its logarithm a long dark one.
+
+    A smoothed picture has neither, but varies far less about its local mean than any speckle.
+    """
+    values = tiles.reshape(len(tiles), -1)
+    black = (values == values.min(1, keepdims=True)).mean(1)
+    white = (values == values.max(1, keepdims=True)).mean(1)
+    values = values[(black < _MOST_BLACK) & (white < _MOST_WHITE)]
+    if values.size < _LEAST_SAMPLES:
         return False
-    skewness = np.median((((tiles - tiles.mean(1, keepdims=True)) / tiles.std(1, keepdims=True)) ** 3).mean(1))
+    mean, deviation = values.mean(1, keepdims=True), values.std(1, keepdims=True)
+    skewness = np.median((((values - mean) / deviation) ** 3).mean(1))
+    if skewness < _LOG_SKEWNESS - _SKEWNESS_NOISE / np.sqrt(values.size):
+        return True
+    return bool(np.median(mean / deviation) > (_SMOOTH_8_BIT if eight_bit else _SMOOTH))
+
+
+def _is_cut_off_at_black(tile: NDArray) -> bool:
+    """Whether a (height, width) tile is log-compressed speckle whose dark tail lies below the black level."""
+    black = tile == tile.min()
+    crossings = (black[1:] != black[:-1]).sum(0).mean()
+    if not _DARK_BLACK[0] < black.mean() < _DARK_BLACK[1] or crossings < _DARK_CROSSINGS:
+        return False
+    lit = tile[~black] - tile.min()
+    levels = np.unique(lit)
+    if len(levels) < _DARK_LEVELS:
+        return False
+    darkest_grey = np.count_nonzero(lit == levels[0])
+    return bool(black.sum() > _DARK_PILE * darkest_grey and lit.std() < _DARK_SPREAD * lit.mean())
+
+
+def is_compressed(frame: NDArray) -> bool:
+    """Whether a real (depth, lines) frame is a log-compressed picture."""
+    frame = _thinned(_thinned(frame).T).T
+    tiles = _varied_tiles(frame)
+    if tiles.size < _LEAST_SAMPLES:
+        return False
     eight_bit = frame.min() >= 0 and frame.max() <= 255 and bool((frame == frame.round()).all())
-    return bool(
-        skewness < -0.08 - 8 / np.sqrt(tiles.size)
-        or np.median(tiles.mean(1) / tiles.std(1)) > (3.5 if eight_bit else 7)
-    )
+    if _has_picture_statistics(tiles, eight_bit):
+        return True
+    black = (tiles == tiles.min((1, 2), keepdims=True)).mean((1, 2))
+    dark_tiles = sum(_is_cut_off_at_black(tile) for tile in tiles[black > _DARK_BLACK[0]])
+    return 3 * dark_tiles > len(tiles)
 
 
 def refuse_picture(frame: NDArray) -> None:
@@ -78,42 +138,32 @@ def refuse_picture(frame: NDArray) -> None:
         )
 
 
+def _refuse_label_image(frame: NDArray) -> None:
+    corner = frame[1:, 1:]
+    flat = (corner == frame[:-1, 1:]) & (corner == frame[1:, :-1])
+    if corner.any() and frame.min() == 0 and flat[corner != 0].mean() > _FLAT_SHARE:
+        raise InputError("the data are flat regions, so a mask and not a scan; give a mask with --mask")
+
+
 def guess_signal(frame: NDArray) -> str:
     """``rf``, ``iq`` or ``envelope`` for a (depth, lines) frame."""
     if frame.dtype.kind == "c":
         return "iq"
-    if oscillation(frame, 0):
+    signed = bool((frame < 0).any())
+    interleaved = signed and alternates(frame, 0)
+    if not interleaved and oscillation(frame, 0):
         return "rf"
+    if interleaved or (signed and alternates(frame, 1)):
+        raise InputError("the samples look like I and Q in turn; give signal=iq (--signal) if so, and signal=rf if not")
     refuse_picture(frame)
-    if not (frame < 0).any():
+    if not signed:
+        _refuse_label_image(frame)
         return "envelope"
     values = _scaled(frame)
-    if abs(values.mean()) < values.std() / 2 and _correlation(values, 0)[1] < 0.3:  # noise alone
+    noise_alone = abs(values.mean()) < values.std() / 2 and _correlation(values, 0)[1] < _WHITE
+    if noise_alone:
         return "rf"
     raise InputError(
         "the data have negative values but do not oscillate along depth, so they are neither RF nor an envelope; "
-        "check depth_axis, or give signal=rf, or signal=iq for I and Q on a last axis of 2"
-    )
-
-
-def guess_depth_axis(sample: NDArray, shape: tuple[int, ...], customary: int | None) -> int:
-    """The depth axis of an array of `shape`, from a `sample` of it and the axis that its format customarily uses."""
-    default = len(shape) - 2 if customary is None else customary
-    if sample.dtype.kind != "c":
-        strengths = [oscillation(sample, axis) for axis in range(sample.ndim)]
-        if max(strengths):
-            return default if strengths[default] > 0.6 * max(strengths) else int(np.argmax(strengths))
-    longest, runner_up = int(np.argmax(shape)), sorted(shape)[-2]
-    if shape[default] * (1 if customary is None else 2) >= shape[longest]:
-        return default
-    # A long first axis of three may as well be a cine's frames.
-    if (
-        customary is None
-        and shape[longest] >= 2 * runner_up
-        and not (len(shape) == 3 and longest == 0 and shape[2] >= 8)
-    ):
-        return longest
-    raise InputError(
-        f"cannot tell which axis of the {' x '.join(map(str, shape))} array is depth, {default} or {longest}; "
-        "give depth_axis (--depth-axis)"
+        "check depth_axis, or give signal=rf, or signal=iq for I and Q stored as real numbers"
     )

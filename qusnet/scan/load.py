@@ -1,5 +1,6 @@
 """Opening a scan in any supported format."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from qusnet.errors import InputError, unknown
-from qusnet.scan.kind import guess_depth_axis
-from qusnet.scan.readers.reading import Reading
-from qusnet.scan.readers.variables import sample_of
+from qusnet.scan.axes import StatedAxes, find_axes, find_iq_axis
+from qusnet.scan.layout import Layout
+from qusnet.scan.readers.channels import refuse_channel_name
+from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.scan import LIMITS, Scan
-from qusnet.scan.stored import Stored, complex_of
+from qusnet.scan.stored import Stored
 
 ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr", ".nii", ".nii.gz")
 READERS = {
@@ -22,34 +22,29 @@ READERS = {
     ".npy": "numpy_files.read_npy",
     ".npz": "numpy_files.read_npz",
     ".rf": "ultrasonix.read_ultrasonix",
-    ".raw": "clarius.read_clarius",
-    ".uff": "hdf5.read_uff",
+    ".uff": "uff.read_uff",
+    **dict.fromkeys((".raw", ".raw.lzo", ".tar"), "clarius.read_clarius"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), "hdf5.read_hdf5"),
     **dict.fromkeys((".csv", ".tsv", ".txt"), "text.read_csv"),
     **dict.fromkeys(ITK_SUFFIXES, "itk.read_itk"),
 }
 """By suffix. Each is imported when it is needed."""
-OPTIONS = ("variable", "signal", "depth_axis", "frame_axis", *LIMITS)
-_PICTURES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".dcm",
-    ".avi",
-    ".mp4",
-    ".mov",
-    ".b8",
-    ".b32",
-    ".bpr",
-)
+AXIS_OPTIONS = ("depth_axis", "frame_axis", "iq_axis")
+OPTIONS = ("variable", "signal", "beamformed", *AXIS_OPTIONS, *LIMITS)
+_PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".dcm", ".avi", ".mp4", ".mov")
+_ULTRASONIX_PICTURES = (".b8", ".b32", ".bpr")
+_DOUBLE_SUFFIXES = (".nii.gz", ".raw.lzo")
+_CHECKED_WHOLE = 1 << 24  # samples; a scan below this is read through at once, so that a fault in it shows at once
+_SAME_STEP = 0.01  # relative difference within which a rate and a depth step describe the same sampling
+_RIVALS = {"fs": "depth_step", "depth_step": "fs", "pitch": "angle_step"}
+"""A fact that the user gives also outranks the file's rival to it, which would otherwise be used in its place."""
+_PLACING = ("fs", "depth_step", "sound_speed", "start_depth", "pitch", "radius", "angle_step")
+"""The facts that move samples within a frame."""
 
 
 def suffix_of(path: Path) -> str:
-    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    name = path.name.lower()
+    return next((suffix for suffix in _DOUBLE_SUFFIXES if name.endswith(suffix)), path.suffix.lower())
 
 
 def stem_of(path: Path) -> str:
@@ -80,54 +75,72 @@ def reading_from(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot be read; it may be truncated or damaged ({cause})") from error
 
 
-def _read(path: Path, options: dict[str, Any]) -> Reading:
+def _read(path: Path, request: Request) -> Reading:
     if path.is_dir():
-        from qusnet.scan.readers.matlab import read_field_ii
+        from qusnet.scan.readers.field_ii import read_field_ii
 
-        return read_field_ii(field_ii_lines(path), options.get("fs"))
+        return read_field_ii(field_ii_lines(path), request)
     suffix = suffix_of(path)
-    if suffix in _PICTURES:
+    if suffix in _PICTURES + _ULTRASONIX_PICTURES:
         raise InputError(
             "it is a picture, whose statistics are the scanner's processing and not the tissue's; export RF, "
             "IQ or a linear envelope"
         )
-    if suffix in (".tar", ".lzo"):
-        raise InputError("unpack it first (tar -xf, then lzop -d) and open the .raw file")
     if suffix not in READERS:
         raise InputError(f"unknown format {suffix!r}; these are read: {' '.join(READERS)}")
     module, function = READERS[suffix].split(".")
-    return getattr(import_module(f"qusnet.scan.readers.{module}"), function)(path, options.get("variable"))
+    return getattr(import_module(f"qusnet.scan.readers.{module}"), function)(path, request)
 
 
-def _axes(array: Stored, reading: Reading, depth: int | None, frames: int | None) -> tuple[int | None, int, int]:
-    """The array's (frames, depth, lines) axes."""
-    for axis in (depth, frames):
-        if axis is not None and not -array.ndim <= axis < array.ndim:
-            raise InputError(f"an array of shape {array.shape} has no axis {axis}")
-    frames = None if frames is None else frames % array.ndim
-    axes = [axis for axis, size in enumerate(array.shape) if size > 1 or (array.ndim == 2)]
-    if len(axes) not in (2, 3):
-        raise InputError(f"a scan has two or three axes, but this array's shape is {array.shape}")
-    if depth is None:
-        squeezed = array.arranged(axes)
-        customary = reading.customary_axis and reading.customary_axis % len(axes)
-        if frames in axes and len(axes) == 3:
-            customary = (
-                0
-                if customary == 0 and frames != axes[0]
-                else axes.index([axis for axis in axes if axis != frames][customary is not None])
-            )
-        depth = axes[guess_depth_axis(sample_of(squeezed), squeezed.shape, customary)]
-        reading.notes.append(f"axis {depth} of the {' x '.join(map(str, array.shape))} array is taken as depth")
-    depth %= array.ndim
-    others = [axis for axis in axes if axis not in (depth, frames)]
-    if depth not in axes or depth == frames or not others:
-        raise InputError(f"axis {depth} of an array of shape {array.shape} cannot be depth")
-    if len(others) == 1:
-        return frames, depth, others[0]
-    # Frames come last after a leading depth, as in MATLAB, and otherwise first, unless that leaves next to no lines.
-    frames, lines = others[::-1] if depth == axes[0] else others
-    return (lines, depth, frames) if array.shape[lines] < 8 <= array.shape[frames] else (frames, depth, lines)
+def _layout(array: Stored, reading: Reading, stated: StatedAxes, moved: bool) -> Layout:
+    """`moved` says that the user has overridden the geometry, so the file's own positions no longer hold."""
+    iq_axis = find_iq_axis(array, reading, stated)
+    paired = array if iq_axis is None else array.paired(iq_axis)
+    axes = find_axes(paired, reading, stated)
+    _, depth_axis, line_axis = axes
+    if reading.grid and reading.grid.shape != (paired.shape[depth_axis], paired.shape[line_axis]):
+        reading.notes.append("the file's pixel grid does not fit these axes, and is ignored")
+        reading.grid = None
+    grid = reading.grid
+    return Layout(
+        stored_shape=array.shape,
+        axes=axes,
+        iq_axis=iq_axis,
+        far_first=grid.far_first if grid else reading.far_first and depth_axis == reading.depth_axis,
+        container=reading.container,
+        space=reading.space,
+        positions=grid.positions if grid and grid.facts and not moved else None,
+    )
+
+
+def _file_facts(reading: Reading, layout: Layout) -> dict[str, Any]:
+    """What the file says, as arguments for `Scan`."""
+    facts = dict(reading.facts)
+    if layout.iq_axis is not None:
+        facts["signal"] = "iq"
+    for name, axis in zip(("slice_pitch", "depth_step", "pitch"), layout.axes, strict=True):
+        if reading.spacing and axis is not None and (step := reading.spacing[axis]):
+            facts[name] = 2 * step if axis == layout.iq_axis else step
+    if reading.grid:
+        # Beside a pixel grid, a rate is usually the channels', and a radius or a pitch the probe's.
+        rate = facts.get("fs")
+        facts = {name: value for name, value in facts.items() if name == "sound_speed" or name not in _PLACING}
+        facts |= reading.grid.facts
+        if rate and "depth_step" in facts:
+            step_at_rate = facts.get("sound_speed", 1540.0) / 2 / rate
+            if math.isclose(step_at_rate, facts["depth_step"], rel_tol=_SAME_STEP):
+                facts["fs"] = rate
+    for name, (low, high, unit) in LIMITS.items():
+        if facts.get(name) is not None and not low <= facts[name] <= high:
+            reading.notes.append(f"the file's {name} of {facts.pop(name):g} {unit} is implausible, and is ignored")
+    return facts
+
+
+def _overridden(facts: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    outranked = {rival for name, rival in _RIVALS.items() if name in given}
+    if "sound_speed" in given and facts.get("fs"):
+        outranked.add("depth_step")
+    return {name: value for name, value in facts.items() if name not in outranked} | given
 
 
 def load_scan(path: str | Path, **facts: Any) -> Scan:
@@ -136,43 +149,32 @@ def load_scan(path: str | Path, **facts: Any) -> Scan:
     Args:
         path: A file, or a folder of Field II lines.
         **facts: Any argument of `Scan`, to fill in or override what the file says; `variable`, the array to read from
-            a file that has several; `depth_axis` and `frame_axis` of the stored array.
+            a file that has several; `depth_axis`, `frame_axis` and `iq_axis` of the stored array; `beamformed=True`
+            for beamformed data that the file calls channel data.
     """
     path = Path(path).expanduser()
     given = {name: value for name, value in facts.items() if value is not None}
     for name in set(given) - set(OPTIONS):
         raise unknown("scan fact", name, OPTIONS)
+    signal = str(given["signal"]).lower() if "signal" in given else None
+    request = Request(given.pop("variable", None), signal, bool(given.pop("beamformed", False)), given.get("fs"))
+    stated = StatedAxes(signal, **{name: given.pop(name) for name in AXIS_OPTIONS if name in given})
+
     with reading_from(path):
-        reading = _read(path, given)
+        if not request.beamformed:
+            refuse_channel_name(stem_of(path))
+        reading = _read(path, request)
         array = Stored.of(reading.array)
         if array.dtype.kind not in "iufc":
             raise InputError(f"it holds values of type {array.dtype}, not echoes")
-        if str(given.get("signal")).lower() == "iq" and array.dtype.kind != "c" and array.shape[-1] == 2:
-            array = array.by_frame(lambda run: complex_of(run[..., 0], run[..., 1]))
-        given.pop("variable", None)
-        axes = _axes(array, reading, given.pop("depth_axis", reading.depth_axis), given.pop("frame_axis", None))
-
-        stated = dict(reading.facts)
-        if reading.spacing:
-            stated |= {
-                name: reading.spacing[axis]
-                for name, axis in zip(("slice_pitch", "depth_step", "pitch"), axes, strict=True)
-                if axis is not None
-            }
-        for name, (low, high, unit) in LIMITS.items():
-            if stated.get(name) is not None and not low <= stated[name] <= high:
-                reading.notes.append(f"the file's {name} of {stated.pop(name):g} {unit} is implausible, and is ignored")
-        # A given fact also outranks the stated ones that would otherwise be used in its place.
-        for name, rival in (("fs", "depth_step"), ("depth_step", "fs"), ("pitch", "angle_step")):
-            if name in given:
-                stated.pop(rival, None)
-        if "sound_speed" in given and stated.get("fs"):
-            stated.pop("depth_step", None)
-        if "signal" not in stated | given and array.dtype.kind != "c":
+        layout = _layout(array, reading, stated, moved=any(name in given for name in _PLACING))
+        known = _overridden(_file_facts(reading, layout), given)
+        if "signal" not in known and array.dtype.kind != "c":
             reading.notes.append("the kind of signal is told from the data")
-        frames = array.arranged(axes)
-        scan = Scan(frames, **stated | given)
-        if np.prod(scan.shape) < 1 << 24:  # a small scan is checked whole, at once
+        scan = Scan(layout.to_scan(array), **known)
+        if math.prod(scan.shape) < _CHECKED_WHOLE:
             scan.raw(slice(None))
-    scan.notes = reading.notes
+    scan.layout, scan.notes = layout, reading.notes
+    if reading.gain is not None and reading.gain.shape == scan.shape[:2]:
+        scan.recorded_gain = reading.gain
     return scan

@@ -1,11 +1,12 @@
 """A scan and its physics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qusnet.arrays import Array, as_tensor, like
@@ -15,6 +16,7 @@ from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.gain import depth_gain
 from qusnet.scan.geometry import Geometry
 from qusnet.scan.kind import guess_signal, refuse_picture
+from qusnet.scan.layout import Layout, Space
 from qusnet.scan.stored import Stored
 
 SIGNALS = ("rf", "iq", "envelope")
@@ -33,6 +35,7 @@ LIMITS = {
 """The range and unit of each numeric fact. A value outside it is nearly always in the wrong unit."""
 
 _SURVEYED = 1 << 21  # samples, spread over the frames, that a scan's physics is measured on
+_FRAMES_TRIED = 33  # in search of one that is not blank; odd, so that the middle one is among them
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Scan:
     """Beamformed RF, IQ or a linear envelope, with whatever is known about it. Units are SI.
 
     Args:
-        data: (frames, depth, lines) or (depth, lines), as a NumPy array or a tensor.
+        data: (frames, depth, lines) or (depth, lines), as a NumPy array or a tensor. NaN is padding.
         signal: ``rf``, ``iq`` or ``envelope``; told from the data by default.
         fs: Sampling rate along depth.
         fc: Nominal centre frequency. It is only reported; processing uses the measured one.
@@ -84,6 +87,10 @@ class Scan:
         """What a reader assumed."""
         self.source = _frames_of(data)
         self.shape: tuple[int, int, int] = tuple(self.source.shape)
+        self.layout = Layout(self.shape, (0, 1, 2))
+        """How the samples lie in their file. Masks come in, and maps go out, through it."""
+        self.recorded_gain: NDArray | None = None
+        """(frames, depth) gain in dB that the scanner applied, if its file records that. `corrected` undoes it."""
         self.signal = self._kind(signal)
 
         fact = self.facts.get
@@ -103,8 +110,7 @@ class Scan:
         return f"Scan({self.signal}, {' x '.join(map(str, self.shape))}{facts})"
 
     def _kind(self, signal: str | None) -> str:
-        middle = self.shape[0] // 2
-        frame = self.raw(slice(middle, middle + 1))[0].cpu().numpy()
+        frame = self._telling_frame()
         if signal is None:
             return guess_signal(frame)
         signal = str(signal).lower()
@@ -118,6 +124,16 @@ class Scan:
                 raise InputError("an envelope cannot be negative; if these are RF data, give signal=rf")
         return signal
 
+    def _telling_frame(self) -> NDArray:
+        """The (depth, lines) frame nearest the middle that is not blank, as dropped frames are. NaN becomes 0."""
+        count = self.shape[0]
+        spread = np.unique(np.linspace(0, count - 1, min(count, _FRAMES_TRIED)).round().astype(int))
+        for index in sorted(spread.tolist(), key=lambda index: abs(index - count // 2)):
+            frame = np.nan_to_num(self.raw(slice(index, index + 1))[0].cpu().numpy())
+            if (frame != frame[0, 0]).any():
+                break
+        return frame
+
     @property
     def pitch(self) -> float | None:
         return self.geometry.pitch
@@ -125,6 +141,36 @@ class Scan:
     @property
     def slice_pitch(self) -> float | None:
         return self.geometry.slice_pitch
+
+    @cached_property
+    def positions(self) -> tuple[NDArray, NDArray] | None:
+        """Lateral position and depth in metres of each (depth, lines) sample, or None if the geometry is unknown."""
+        if self.layout.positions is not None or not self.geometry.known:
+            return self.layout.positions
+        _, depth, lines = self.shape
+        return self.geometry.positions(np.arange(depth)[:, None], np.arange(lines), lines)
+
+    @cached_property
+    def image_layout(self) -> Layout:
+        """How the scan lies in a NIfTI file: as in its own file if that has a header, and otherwise by its geometry.
+
+        The axes are then depth, lateral position and slices, in mm, with a fan's lines as they are at mid-depth.
+        """
+        if self.layout.space is not None:
+            return self.layout
+        frames, depth, lines = self.layout.shape
+        slice_pitch, depth_step, pitch = self.geometry.spacing(depth / 2)
+        first_line, line_direction = 0.0, 1.0
+        if self.positions is not None:
+            across = self.positions[0][depth // 2]
+            first_line, line_direction = across[0], np.sign(across[-1] - across[0]) or 1.0
+        space = Space(
+            origin=1e3 * np.array([self.geometry.start_depth if depth_step else 0, first_line, 0]),
+            spacing=np.array([1e3 * step if step else 1.0 for step in (depth_step, pitch, slice_pitch)]),
+            direction=np.diag([1, line_direction, 1]),
+            unit=1e-3,
+        )
+        return Layout((frames, lines, depth), (0, 2, 1), space=space, first_frame=self.layout.first_frame)
 
     @property
     def data(self) -> Array:
@@ -143,13 +189,15 @@ class Scan:
             **self.facts,
         )
         part.notes = self.notes
+        part.layout = replace(self.layout, first_frame=self.layout.first_frame + start)
+        part.recorded_gain = None if self.recorded_gain is None else self.recorded_gain[start:stop]
         return part
 
     def raw(self, frames: slice) -> Tensor:
-        """Some frames as a floating-point tensor."""
+        """Some frames as a floating-point tensor, in which NaN is padding."""
         values = as_tensor(self.source[frames])
-        if not all(bound.isfinite() for bound in signals.components(values).aminmax()):
-            raise InputError("the scan holds NaN or infinite values; pad with zeros instead")
+        if not signals.all_finite(values) and values.isinf().any():
+            raise InputError("the scan holds infinite values; pad with zeros or NaN instead")
         return values
 
     def runs(self) -> list[slice]:
@@ -160,15 +208,18 @@ class Scan:
     @cached_property
     def envelope(self) -> Array:
         """The plain linear envelope, (frames, depth, lines), with padding kept and no correction of any kind."""
-        parts = (
-            signals.analytic(self.raw(run), wrap=True) if self.signal == "rf" else self.raw(run) for run in self.runs()
-        )
-        return like(self.source, torch.cat([signals.magnitude(part) for part in parts]))
+        return like(self.source, torch.cat([self._plain_envelope(self.raw(run)) for run in self.runs()]))
+
+    def _plain_envelope(self, raw: Tensor) -> Tensor:
+        if self.signal != "rf":
+            return signals.magnitude(raw)
+        envelope = signals.magnitude(signals.analytic(raw.nan_to_num(), wrap=True))
+        return envelope.masked_fill_(raw.isnan(), torch.nan)
 
     def corrected(self, frames: slice, device: torch.device, gain: Tensor | None = None) -> Corrected:
         """Some frames without their DC offset, divided by a (depth,) `gain`, with padding and clipping marked."""
         raw = self.raw(frames).to(device)
-        signal, valid = self._centred(raw)
+        signal, valid = self._centred(raw, frames)
         if gain is not None:
             valid = valid & gain.isfinite().to(device)[:, None]
             signal = signal * (1 / gain).nan_to_num(0).to(device, signal.real.dtype)[:, None]
@@ -176,32 +227,46 @@ class Scan:
 
     def clipped(self, raw: Tensor, valid: Tensor) -> Tensor | None:
         """Where valid raw samples lie at the converter's limits, or None if none does."""
-        (low, high), parts = self.converter_limits, signals.components(raw)
-        return ((parts <= low) | (parts >= high)).any(3) & valid if parts.min() <= low or parts.max() >= high else None
+        low, high = self.converter_limits
+        parts = signals.components(raw)
+        least, greatest = parts.aminmax()
+        if low < least and greatest < high:
+            return None
+        clipped = ((parts <= low) | (parts >= high)).any(3) & valid
+        return clipped if clipped.any() else None
 
-    def _centred(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        valid = ~signals.padding(raw)
+    def _centred(self, raw: Tensor, frames: slice | NDArray) -> tuple[Tensor, Tensor]:
+        """The signal of some `raw` frames without its DC offset and recorded gain, and where it is valid."""
+        if signals.all_finite(raw):
+            valid = ~signals.padding(raw)
+        else:
+            absent = raw.isnan()
+            raw = raw.masked_fill(absent, 0)
+            valid = ~(absent | signals.padding(raw))
         if self.signal == "rf":
             # IQ keeps its mean, which is the coherent part of the echo.
             raw = signals.analytic((raw - signals.line_offsets(raw, valid)) * valid)
+        if self.recorded_gain is not None:
+            undone = torch.from_numpy(10 ** (-self.recorded_gain[frames] / 20))
+            raw = raw * undone.to(raw.device, raw.real.dtype)[..., None]
         return raw if valid.all() else raw * valid, valid
+
+    @cached_property
+    def _surveyed_frames(self) -> NDArray:
+        frames, depth, lines = self.shape
+        count = min(max(_SURVEYED // (depth * lines), 1), frames)
+        return ((np.arange(count) + 0.5) * frames / count).astype(int)
 
     @cached_property
     def survey(self) -> Tensor:
         """Evenly spaced frames, on which the scan's physics is measured."""
-        count = min(max(_SURVEYED // (self.shape[1] * self.shape[2]), 1), self.shape[0])
-        if count == self.shape[0]:
+        if len(self._surveyed_frames) == self.shape[0]:
             return self.raw(slice(None))
-        return torch.cat(
-            [
-                self.raw(slice(frame, frame + 1))
-                for frame in ((np.arange(count) + 0.5) * self.shape[0] / count).astype(int)
-            ]
-        )
+        return torch.cat([self.raw(slice(frame, frame + 1)) for frame in self._surveyed_frames])
 
     @cached_property
     def _surveyed(self) -> tuple[Tensor, Tensor]:
-        return self._centred(self.survey)
+        return self._centred(self.survey, self._surveyed_frames)
 
     @cached_property
     def surveyed_envelope(self) -> Tensor:

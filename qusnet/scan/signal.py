@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _PADDING_RUN = 8  # equal samples at a line's end; fewer occur by chance in quantised echoes
+_HOLE_RUN = 16  # zeros in a row, either way; the nulls of coarsely rounded speckle are shorter
 
 
 def analytic(rf: Tensor, wrap: bool = False) -> Tensor:
@@ -33,20 +34,40 @@ def intensity_of(signal: Tensor) -> Tensor:
 
 
 def padding(signal: Tensor) -> Tensor:
-    """True where a sample holds no echo: a constant run at either end of a line, or a row of zeros."""
+    """True where a sample holds no echo: a constant run at either end of a line, or a row or a hole of zeros."""
     padded = torch.zeros(signal.shape, dtype=torch.bool, device=signal.device)
-    depth = signal.shape[1]
-    if signal.shape[2] >= _PADDING_RUN:
+    _, depth, lines = signal.shape
+    if lines >= _PADDING_RUN:
         frame, row = (signal[:, :, :_PADDING_RUN] == 0).all(2).nonzero(as_tuple=True)
         padded[frame, row] = (signal[frame, row] == 0).all(1, keepdim=True)
-    if depth < _PADDING_RUN:
-        return padded
+    if depth >= _PADDING_RUN:
+        _mark_constant_ends(signal, padded)
+    if depth >= _HOLE_RUN:
+        _mark_holes(signal, padded)
+    if lines >= _HOLE_RUN:
+        _mark_holes(signal.mT, padded.mT)
+    return padded
+
+
+def _mark_constant_ends(signal: Tensor, padded: Tensor) -> None:
     for end, run in ((0, signal[:, :_PADDING_RUN]), (-1, signal[:, -_PADDING_RUN:])):
         frame, line = (run == run[:, :1]).all(1).nonzero(as_tuple=True)
-        lines = signal[frame, :, line]
+        lines = signal[frame, :, line]  # (candidates, depth)
         same = lines == lines[:, end, None]
         padded[frame, :, line] |= same.cummin(1).values if end == 0 else same.flip(1).cummin(1).values.flip(1)
-    return padded
+
+
+def _mark_holes(signal: Tensor, padded: Tensor) -> None:
+    """Runs of at least `_HOLE_RUN` zeros along the middle axis."""
+    # Any such run holds two neighbouring rows of this thinned frame, so few lines need a closer look.
+    step = _HOLE_RUN // 2
+    thinned = (signal[:, ::step] == 0) & ~padded[:, ::step]
+    frame, line = (thinned[:, 1:] & thinned[:, :-1]).any(1).nonzero(as_tuple=True)
+    if len(frame):
+        zeros = signal[frame, :, line] == 0  # (candidates, depth)
+        starts = zeros.unfold(1, _HOLE_RUN, 1).all(2)
+        covered = functional.pad(starts, (_HOLE_RUN - 1, _HOLE_RUN - 1)).unfold(1, _HOLE_RUN, 1).any(2)
+        padded[frame, :, line] |= covered
 
 
 def line_offsets(rf: Tensor, valid: Tensor) -> Tensor:
@@ -70,6 +91,11 @@ def line_offsets(rf: Tensor, valid: Tensor) -> Tensor:
 def components(signal: Tensor) -> Tensor:
     """What the converter digitised, on a new last axis: I and Q, or the sample itself."""
     return torch.view_as_real(signal) if signal.is_complex() else signal[..., None]
+
+
+def all_finite(signal: Tensor) -> bool:
+    """Told from the extremes, which any NaN spoils; that is several times faster than `isfinite`."""
+    return all(bound.isfinite() for bound in components(signal).aminmax())
 
 
 def converter_limits(samples: Tensor, frames: int, full_scale: tuple[float, float] | None) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from qusnet.errors import InputError
 from qusnet.scan.cell import Cell
 from qusnet.scan.geometry import Geometry
-from qusnet.units import METRES
+from qusnet.units import METRES, quantity
 
 Size: TypeAlias = int | float | str | Sequence[int | float | str]
 """One size for depth and lines, two for (depth, lines), or three for (slices, depth, lines).
@@ -22,18 +22,20 @@ Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2m
 PULSE_CELLS = 3.65
 """A Gaussian pulse's length in tissue, at -20 dB, in axial resolution cells."""
 
-_TERM = re.compile(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*([a-zµ_ ]*?)\s*")
+_SEPARATOR = re.compile(r"[x*\u00d7]|(?<!\d),|,(?!\d)")
+"""A comma between digits is a decimal mark, as in any other length."""
+_TERM = re.compile(r"\s*(\d*[.,]?\d+(?:e-?\d+)?)\s*([a-zµ_ ]*?)\s*")
 _MISSING = ("slice_pitch (--slice-pitch)", "fs (--fs)", "pitch (--pitch)")
 
 
 def _terms(size: Size) -> list[tuple[float, str]]:
-    parts = re.split(r"[x*,\u00d7]", size.lower()) if isinstance(size, str) else np.ravel(np.array(size, object))
+    parts = _SEPARATOR.split(size.lower()) if isinstance(size, str) else np.ravel(np.array(size, object))
     terms, unit = [], "sample"
     for part in reversed(parts):  # a unit also serves the bare numbers before it
         match = _TERM.fullmatch(part.lower()) if isinstance(part, str) else None
         if match:
             unit = re.sub(r"[ _]?lengths?$|s$", "", match[2]) or unit
-            terms.append((float(match[1]), unit))
+            terms.append((quantity(match[1]), unit))
         elif isinstance(part, Real):
             terms.append((float(part), "sample" if isinstance(part, Integral) or float(part) >= 1 else "m"))
     units = (*METRES, "sample", "cell", "pulse")

@@ -1,5 +1,6 @@
 """Arrays that stay on disk until they are indexed, so that a long cine never has to fit in memory."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Index = tuple[slice, ...]
+
+_SMALL_SAMPLES = 1 << 24  # an array below this is quick to read whole
+_SAMPLED_SIDE = 1 << 13
+_SAMPLED_SIDE_OF_CINE = 192  # its cube is under `_SMALL_SAMPLES`
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Stored:
 
     def __getitem__(self, index: slice | Index) -> NDArray:
         index = index if isinstance(index, tuple) else (index,)
-        return self.fetch(index + (slice(None),) * (self.ndim - len(index)))
+        return self.fetch(index + _whole(self.ndim - len(index)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
         return np.asarray(self[:], dtype)
@@ -60,17 +65,66 @@ class Stored:
 
         return Stored(tuple(1 if axis is None else self.shape[axis] for axis in axes), self.dtype, fetch)
 
-    def by_frame(self, convert: Callable[[NDArray], NDArray]) -> "Stored":
-        """With a function applied to whole runs along the first axis."""
-        first = convert(self[:1])
-        return Stored(
-            (self.shape[0], *first.shape[1:]),
-            first.dtype,
-            lambda index: convert(self[index[0]])[(slice(None), *index[1:])],
-        )
+    def squeezed(self) -> "Stored":
+        return self.arranged([axis for axis, size in enumerate(self.shape) if size > 1])
+
+    def paired(self, axis: int) -> "Stored":
+        """Complex values, from I and Q that alternate along an axis, which becomes half as long."""
+        count = self.shape[axis] // 2
+
+        def fetch(index: Index) -> NDArray:
+            wanted = range(count)[index[axis]]
+            values = self.fetch(_replaced(index, axis, slice(2 * wanted.start, 2 * wanted.stop)))
+            stride = 2 * wanted.step
+            real = values[_replaced(_whole(self.ndim), axis, slice(0, None, stride))]
+            imaginary = values[_replaced(_whole(self.ndim), axis, slice(1, None, stride))]
+            return complex_of(real, imaginary)
+
+        return Stored(_replaced(self.shape, axis, count), np.result_type(self.dtype, np.complex64), fetch)
+
+    def flipped(self, axis: int) -> "Stored":
+        """Reversed along an axis, which is then always read whole."""
+
+        def fetch(index: Index) -> NDArray:
+            values = np.flip(self.fetch(_replaced(index, axis, slice(None))), axis)
+            return values[_replaced(_whole(self.ndim), axis, index[axis])]
+
+        return Stored(self.shape, self.dtype, fetch)
+
+
+def _whole(axes: int) -> Index:
+    return (slice(None),) * axes
+
+
+def _replaced(values: tuple[Any, ...], place: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:place], value, *values[place + 1 :])
 
 
 def complex_of(real: NDArray, imaginary: NDArray) -> NDArray:
     values = real.astype(np.result_type(real.dtype, np.complex64))
     values.imag = imaginary
     return values
+
+
+def joined(real: "NDArray | Stored", imaginary: "NDArray | Stored") -> Stored:
+    """Complex values from two arrays of one shape, still unread."""
+    dtype = np.result_type(real.dtype, np.complex64)
+    return Stored(real.shape, dtype, lambda index: complex_of(real[index], imaginary[index]))
+
+
+def stacked(frames: Sequence["NDArray | Stored"]) -> Stored:
+    """Arrays of one shape along a new last axis, still unread."""
+    dtype = np.result_type(*{frame.dtype for frame in frames})
+
+    def fetch(index: Index) -> NDArray:
+        return np.stack([frame[index[:-1]] for frame in frames[index[-1]]], -1, dtype=dtype)
+
+    return Stored((*frames[0].shape, len(frames)), dtype, fetch)
+
+
+def sample_of(array: "NDArray | Stored") -> NDArray:
+    """A central block that shows what an array holds, without reading all of a cine."""
+    small = array.ndim == 2 or math.prod(array.shape) < _SMALL_SAMPLES
+    side = _SAMPLED_SIDE if small else _SAMPLED_SIDE_OF_CINE
+    centre = tuple(slice(max((size - side) // 2, 0), (size + side) // 2) for size in array.shape)
+    return np.asarray(array[centre])

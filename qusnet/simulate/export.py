@@ -15,6 +15,7 @@ from qusnet.simulate.phantom import Phantom
 from qusnet.simulate.random import Streams, key_of
 
 COHORT = "cohort.csv"
+NON_RESPONDER = "non-responder"
 MAX_COUNT = 2000
 
 
@@ -90,7 +91,7 @@ def write_tumours(folder: Path, tumours: tissue.Tumours, patients: int) -> Path:
                 "scan": scan,
                 "mask": _save(folder / f"{name}_mask.npz", tumour=mask),
                 "patient": name,
-                "label": "non-responder" if index % 2 else "responder",
+                "label": NON_RESPONDER if index % 2 else "responder",
             }
         )
     return _write_table(folder, rows)

@@ -1,8 +1,10 @@
 """Callbacks that make a stage repeatable, resumable and safe to leave running."""
 
+import io
 import math
 import time
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import pytorch_lightning as pl
@@ -10,9 +12,10 @@ import torch
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from qusnet import formats
 from qusnet.errors import InputError
 from qusnet.files import new_file
-from qusnet.nets.store import FORMAT, MODEL_FILE, save_network
+from qusnet.nets.store import MODEL_FILE, save_network
 from qusnet.simulate.random import key_of
 
 LAST = "last.ckpt"
@@ -24,8 +27,18 @@ class Diverged(InputError):
 
 class AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()  # torch's own writer reports a full disk as a fault in its archive
+        torch.save({**checkpoint, "qusnet_format": formats.CHECKPOINT.version}, content)
         with new_file(Path(path)) as scratch:
-            torch.save({**checkpoint, "qusnet_format": FORMAT}, scratch)
+            scratch.write_bytes(content.getbuffer())
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        try:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, UnpicklingError) as error:
+            raise InputError(f"{path} is damaged; delete it to train that stage from its start") from error
+        formats.CHECKPOINT.check(checkpoint.get("qusnet_format"), path)
+        return checkpoint
 
 
 class KeepBest(Checkpoint):
@@ -49,7 +62,9 @@ class KeepBest(Checkpoint):
 
     @property
     def exhausted(self) -> bool:
-        return len(self.history) - 1 - self.best_epoch >= max(self.patience, 1)
+        """Only an epoch that was validated can show that training has stalled."""
+        validated = bool(self.history) and any(name.startswith("val/") for name in self.history[-1])
+        return validated and len(self.history) - 1 - self.best_epoch >= max(self.patience, 1)
 
     def on_train_start(self, trainer: pl.Trainer, task: Any) -> None:
         trainer.should_stop = self.exhausted
@@ -58,6 +73,9 @@ class KeepBest(Checkpoint):
         # Dropout then draws the same whether or not the run was interrupted.
         torch.manual_seed(key_of(task.data.seed, task.stage, trainer.current_epoch, trainer.global_rank))
         self._losses, self._started, self._samples = [], time.perf_counter(), 0
+        task.latest = {}
+        if trainer.check_val_every_n_epoch and trainer.current_epoch + 1 == trainer.max_epochs:
+            trainer.check_val_every_n_epoch = 1  # or the epochs since the last check would be lost
 
     def on_train_batch_end(self, trainer: pl.Trainer, task: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._seconds = time.perf_counter() - self._started
@@ -93,12 +111,7 @@ class KeepBest(Checkpoint):
         self._check(trainer, task, sum(record.values()))
         self.history.append(record)
 
-        gain = record[f"val/{task.monitor}"] - self.history[self.best_epoch][f"val/{task.monitor}"]
-        if gain == 0 and "val/loss" in record:  # an AUC of 1 cannot rise
-            improved = record["val/loss"] < self.history[self.best_epoch]["val/loss"]
-        else:
-            improved = (gain > 0) == task.higher_is_better
-        if improved or self.best_epoch < 0:
+        if self.best_epoch < 0 or _improves(record, self.history[self.best_epoch], task):
             self.best_epoch = len(self.history) - 1
             self.best_weights = {
                 name: values.detach().cpu().clone() for name, values in task.network.state_dict().items()
@@ -108,3 +121,13 @@ class KeepBest(Checkpoint):
                 save_network(task.network, self.folder / MODEL_FILE)
         trainer.should_stop = self.exhausted
         trainer.save_checkpoint(self.folder / LAST)
+
+
+def _improves(record: dict[str, float], best: dict[str, float], task: Any) -> bool:
+    """Until an epoch has been validated, the latest counts as the best."""
+    score = f"val/{task.monitor}"
+    if score not in best or score not in record:
+        return score not in best
+    if record[score] == best[score]:  # an AUC of 1 cannot rise
+        return record["val/loss"] < best["val/loss"]
+    return (record[score] > best[score]) == task.higher_is_better

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 
 from qusnet.analysis.feature_table import cohort_features, slices_of
 from qusnet.analysis.features import FeatureSettings
-from qusnet.analysis.labels import check_identities, classes_of
+from qusnet.analysis.labels import Classes, check_one_label_each, classes_of
 from qusnet.analysis.outcome import OutcomeModel, prediction_tables
 from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices, cross_validate
 from qusnet.errors import InputError
@@ -18,8 +18,12 @@ from qusnet.nets.store import MODEL_FILE
 from qusnet.report.export import write_csv
 from qusnet.report.outcome_result import Validation, draw_cases, score_table
 from qusnet.report.page import Page
+from qusnet.report.runs import CONFIG
+from qusnet.results import new_result
 from qusnet.scan.cohort import Entry, read_cohort
-from qusnet.simulate.export import write_tumours
+from qusnet.scan.leaks import check_no_shared_frames, check_spellings
+from qusnet.scan.names import label_key, patient_key
+from qusnet.simulate.export import COHORT, NON_RESPONDER, write_tumours
 from qusnet.simulate.tissue import Tumours
 from qusnet.training.stages import build, device_of
 
@@ -43,28 +47,42 @@ class CohortData:
     def entries(self, folder: Path) -> list[Entry]:
         if self.cohort is not None:
             return read_cohort(self.cohort, _REQUIRED)
-        settings = dict(self.simulation)
-        (folder / "cohort").mkdir(parents=True, exist_ok=True)
-        return read_cohort(
-            write_tumours(folder / "cohort", patients=settings.pop("patients"), tumours=Tumours(**settings))
-        )
+        table = folder / "cohort" / COHORT
+        is_resumed = (folder / CONFIG).exists() and table.exists()
+        if not is_resumed:
+            settings = dict(self.simulation)
+            with new_result(table.parent, "train", overwrite=True) as draft:
+                write_tumours(draft.folder, patients=settings.pop("patients"), tumours=Tumours(**settings))
+        return read_cohort(table)
+
+    def classes(self, entries: list[Entry]) -> Classes:
+        """The simulator says which of its own classes is the one to find."""
+        simulated_positive = NON_RESPONDER if self.cohort is None else None
+        return classes_of(entries, simulated_positive if self.positive is None else self.positive)
 
     def test_entries(self, entries: list[Entry], classes: tuple[str, str]) -> list[Entry]:
         if self.test_cohort is None:
             return []
         tested = read_cohort(self.test_cohort, _REQUIRED)
-        seen = {entry.patient.casefold() for entry in entries}
+        seen = {patient_key(entry.patient) for entry in entries}
         for entry in tested:
-            if entry.patient.casefold() in seen:
+            if patient_key(entry.patient) in seen:
                 raise InputError(
                     f"{entry.where}: patient {entry.patient} is in the training cohort too; "
                     "the test table needs other patients, under other names"
                 )
-            if entry.label.casefold() not in map(str.casefold, classes):
+            if label_key(entry.label) not in map(label_key, classes):
                 raise InputError(
                     f"{entry.where}: the label {entry.label!r} is neither {classes[0]!r} nor {classes[1]!r}"
                 )
         return tested
+
+
+def _about(classes: Classes) -> str:
+    first, second = classes.names
+    if classes.has_positive:
+        return f"The positive class is {second!r}, against {first!r}."
+    return f"No positive class was given (data.positive), so scores are given for {first!r} and {second!r} by name."
 
 
 def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[[], tuple[dict[str, float], Page]]:
@@ -79,9 +97,12 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
             "model.validation needs folds of at least 2, and repeats and bootstrap draws that are not negative"
         )
     entries = data.entries(folder)
-    classes = classes_of(entries, data.positive)
-    tested = data.test_entries(entries, classes)
-    check_identities(entries + tested)
+    classes = data.classes(entries)
+    names = classes.names
+    tested = data.test_entries(entries, names)
+    check_spellings(entries + tested)
+    check_one_label_each(entries + tested)
+    check_no_shared_frames(entries + tested)
     device = device_of(config)
     cache = Path(data.cache) if data.cache else None
 
@@ -89,8 +110,8 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
         both = cohort_features(entries + tested, settings, device, cache)
         held = both.patient.isin({entry.patient for entry in tested})
         table = both[~held]
-        slices, draws = Slices.of(table, classes[1]), model.validation.bootstrap
-        page = Page(f"Run: {config.name}", [f"The positive class is {classes[1]!r}, against {classes[0]!r}."])
+        slices, draws = Slices.of(table, names[1]), model.validation.bootstrap
+        page = Page(f"Run: {config.name}", [_about(classes)])
         if data.cohort is None:
             page.notes.append("This cohort is simulated, so its scores say nothing about real patients.")
 
@@ -98,26 +119,33 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
         schemes = cross_validate(recipe, slices, plan.folds, plan.repeats, plan.compare)
         logits = schemes[recipe.family, recipe.law][LEFT_OUT][0]
         metrics = score_table(
-            page, f"Scores: {recipe.family} features, {recipe.head} head, {LEFT_OUT}", "test", slices, logits, draws
+            page,
+            f"Scores: {recipe.family} features, {recipe.head} head, {LEFT_OUT}",
+            "test",
+            classes,
+            slices,
+            logits,
+            draws,
         )
         for level, predictions in zip(
-            ("slices", "tumours"), prediction_tables(table, slices, logits, classes), strict=True
+            ("slices", "tumours"), prediction_tables(table, slices, logits, names), strict=True
         ):
             write_csv(folder / f"out_of_fold_{level}.csv", predictions.to_dict("records"))
 
-        final = OutcomeModel.train(recipe, slices, classes)
+        final = OutcomeModel.train(recipe, slices, names)
         final.save(folder / MODEL_FILE)
         if tested:
-            others = Slices.of(both[held], classes[1])
+            others = Slices.of(both[held], names[1])
             metrics |= score_table(
                 page,
                 "Scores: independent test table",
                 "holdout",
+                classes,
                 others,
                 final.predictor.logits(others, np.arange(held.sum())),
                 draws,
             )
-        metrics |= Validation(recipe, slices, plan.repeats, schemes).report(page)
+        metrics |= Validation(recipe, classes, slices, plan.repeats, schemes).report(page)
         choice = dict(final.predictor.choice)
         chosen = {"head": recipe.head, "features": len(final.predictor.columns), **choice.pop("head"), **choice}
         page.add_table("Final head", [chosen], "Tuned and fitted on every patient.")
@@ -125,7 +153,7 @@ def cohort_work(config: DictConfig, data: CohortData, folder: Path) -> Callable[
             page,
             {
                 label: next(slices_of(next(entry for entry in entries if entry.label == label), settings, device))[1]
-                for label in classes
+                for label in names
             },
         )
         return metrics, page

@@ -15,8 +15,9 @@ from qusnet.report.mapper_result import ALPHA, CLIPPED, NETWORK, WINDOW, MappedF
 from qusnet.report.page import Page
 from qusnet.report.plots import panels
 from qusnet.scan.signal import magnitude
+from qusnet.stats.catalogue import catalogue
 from qusnet.training.data import BatchData
-from qusnet.training.tasks import MapTask, with_targets
+from qusnet.training.tasks import MapTask, truth_name, with_targets
 
 _TRUE_MAPS = (ALPHA, "nakagami_m", "hk_k", "hk_sigma")
 _WINDOW = (32, 16)
@@ -67,11 +68,12 @@ def _mapped(network: Mapper, data: BatchData, split: str, device: torch.device) 
                 strict=True,
             )
         )
-        if "hk_sigma" in predicted:
+        if "hk_sigma" in predicted and "unit" in inputs:
             predicted["hk_sigma"] = predicted["hk_sigma"] * inputs["unit"]
-        truth = {name: batch[name] for name in _TRUE_MAPS if name in batch}
+        truth = {name: batch[name] for name in (*_TRUE_MAPS, *map(truth_name, network.outputs)) if name in batch}
         window = tuple(min(size, length) for size, length in zip(_WINDOW, envelope.shape[1:], strict=True))
-        windows = parametric_maps(envelope, list(truth), window, mask=batch.get("valid"))
+        classical = [name for name in truth if name in catalogue()]
+        windows = parametric_maps(envelope, classical, window, mask=batch.get("valid")) if classical else {}
         estimates = {NETWORK: predicted, WINDOW: windows}
         if ALPHA in truth:
             known = truth[ALPHA][truth[ALPHA].isfinite()]
@@ -97,10 +99,10 @@ def _curves(page: Page, outcomes: dict[str, Any]) -> None:
         return
     figure, axes = panels(len(trained))
     for axis, (stage, outcome) in zip(axes, trained.items(), strict=True):
-        for name in outcome["history"][0]:
-            axis.plot(
-                range(1, len(outcome["history"]) + 1), [epoch[name] for epoch in outcome["history"]], ".-", label=name
-            )
+        history = outcome["history"]
+        for name in dict.fromkeys(name for record in history for name in record):
+            epochs = [epoch for epoch, record in enumerate(history, 1) if name in record]
+            axis.plot(epochs, [history[epoch - 1][name] for epoch in epochs], ".-", label=name)
         axis.axvline(outcome["best_epoch"] + 1, color="0.6", linestyle=":", label="kept")
         axis.set(title=stage, xlabel="epoch")
         axis.xaxis.get_major_locator().set_params(integer=True)
@@ -121,7 +123,7 @@ def evaluate(
         for key, value in outcome["history"][outcome["best_epoch"]].items()
     }
     if not tests:
-        page.notes.append("The data have no labels or true maps, so nothing is scored.")
+        page.notes.append("The data have no test set, so nothing is scored.")
     elif isinstance(network, Mapper):
         task = MapTask(network, network.answering, data, optimizer=torch.optim.SGD).to(device).eval()
         parts = [task.results(network(batch), batch) for batch in task.prepared("val")]

@@ -1,11 +1,10 @@
-"""Stages that need no gradients: scikit-learn heads, and label-free adaptation."""
+"""Stages that need no gradients: scikit-learn heads."""
 
 from typing import Any
 
 import torch
 from torch import nn
 
-from qusnet.errors import InputError
 from qusnet.nets.base import Batch
 from qusnet.nets.fused import ClassicalClassifier
 from qusnet.report.metrics import auc
@@ -57,34 +56,3 @@ class ClassicalTask(OnePass, ClassifierTask):
             return auc(val_labels.cpu().numpy(), head(val_features).cpu().numpy())
 
         fit(max(head.candidates(), key=fit))
-
-
-class Adaptation(OnePass):
-    """Label-free adaptation: batch-norm statistics are re-estimated on the training split, which needs no labels."""
-
-    monitor, higher_is_better = "layers", True
-
-    def on_fit_start(self) -> None:
-        if not self._norms():
-            raise InputError(f"a {type(self.network).__name__} has no batch norm to adapt; use finetune=paper")
-
-    def settle(self) -> None:
-        norms = self._norms()
-        momenta = [layer.momentum for layer in norms]
-        self.network.eval()
-        for layer in norms:
-            layer.reset_running_stats()
-            layer.train().momentum = None  # a plain average over the batches
-        for batch in self.data.batches("train", self.device):
-            self.network(self.network.prepare(batch))
-        for layer, momentum in zip(norms, momenta, strict=True):
-            layer.eval().momentum = momentum
-
-    def on_after_batch_transfer(self, batch: dict[str, Any], dataloader_idx: int) -> Batch:
-        return {}
-
-    def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        return None
-
-    def on_validation_epoch_end(self) -> None:
-        self.latest = {"layers": len(self._norms())}

@@ -17,6 +17,7 @@ from qusnet.errors import InputError, unknown
 from qusnet.nets.base import Batch, Classifier, Mapper, Network
 from qusnet.scan.cohort import Entry, read_cohort
 from qusnet.scan.grid import pick_frames
+from qusnet.scan.leaks import check_no_shared_frames, check_spellings, copies, frame_fingerprint
 from qusnet.scan.load import reading_from
 from qusnet.scan.readers.numpy_files import npz_variables
 from qusnet.simulate.random import key_of
@@ -43,6 +44,7 @@ class Frame:
     arrays: Batch
     sampling: Tensor
     corners: Tensor
+    fingerprint: np.ndarray
 
 
 def _label(entry: Entry) -> int | None:
@@ -63,6 +65,17 @@ def _truth(path: Path, names: set[str], shape: tuple[int, ...]) -> dict[str, np.
 
 def _held_out(count: int, fraction: float) -> int:
     return max(round(count * fraction), 1)
+
+
+def _by_content(frames: list[Frame]) -> list[list[Frame]]:
+    """Frames in the order of their first appearance, each with its copies, as from rows whose frames overlap."""
+    original = list(range(len(frames)))
+    for earlier, later in copies(np.stack([frame.fingerprint for frame in frames])):
+        original[later] = min(original[later], original[earlier])
+    groups = defaultdict(list)
+    for frame, first in zip(frames, original, strict=True):
+        groups[first].append(frame)
+    return list(groups.values())
 
 
 class ScanData(BatchData):
@@ -113,6 +126,8 @@ class ScanData(BatchData):
     def bind(self, network: Network) -> None:
         self.targets = {truth_name(name) for name in network.outputs} if isinstance(network, Mapper) else set()
         self.shape = network.patch if isinstance(network, Classifier) else self.shape
+        check_spellings(self.entries)
+        check_no_shared_frames(self.entries)
         frames, size = [], 0
         for entry in tqdm(self.entries, "reading scans", disable=None, leave=False):
             scan_frames = self._read(entry, network)
@@ -129,11 +144,9 @@ class ScanData(BatchData):
         }
         if len(known) > 1:
             raise InputError(f"some rows of the cohort have a {'truth' if self.targets else 'label'} and some do not")
-        if known == {False}:  # reference frames, for adaptation
-            self.frames = {"train": frames, "val": frames}
-            del self.sizes["test"]
-        else:
-            self.frames = self._divide(frames)
+        if known == {False}:
+            raise InputError(f"the cohort needs a {'truth' if self.targets else 'label'} column to learn from")
+        self.frames = self._divide(frames)
         self._patients = {
             patient: index for index, patient in enumerate(dict.fromkeys(frame.patient for frame in frames))
         }
@@ -175,7 +188,8 @@ class ScanData(BatchData):
                 ).nonzero()
                 if len(corners):
                     thinned = corners[torch.linspace(0, len(corners) - 1, min(len(corners), 4096)).long()]
-                    frames.append(Frame(entry.patient, number + (entry.frame or 0), label, arrays, sampling, thinned))
+                    in_file, fingerprint = number + (entry.frame or 0), frame_fingerprint(scan, number)
+                    frames.append(Frame(entry.patient, in_file, label, arrays, sampling, thinned, fingerprint))
             if not frames:
                 raise InputError("no whole patch fits within its mask")
         return frames
@@ -188,10 +202,7 @@ class ScanData(BatchData):
         for patient, own in patients.items():
             by_label[own[0].label].append(patient)
         if len({frame.label for frame in frames}) == 1 and not self.targets:
-            raise InputError(
-                "the cohort has only one label; a classifier needs both, "
-                "and finetune=adapt needs the label column empty"
-            )
+            raise InputError("the cohort has only one label, and a classifier needs both")
 
         divided: dict[str, list[Frame]] = {split: [] for split in SPLITS}
         if self.split == "frames" or all(len(group) == 1 for group in by_label.values()):
@@ -199,18 +210,20 @@ class ScanData(BatchData):
                 "Each scan's frames are split in separated blocks, "
                 "so the scores say nothing about other patients or phantoms.",
             )
-            for patient, own in patients.items():
-                held = _held_out(len(own) - 2 * self.gap, self.held_out)
-                train = len(own) - 2 * (held + self.gap)
+            for patient, listed in patients.items():
+                distinct = _by_content(listed)
+                held = _held_out(len(distinct) - 2 * self.gap, self.held_out)
+                train = len(distinct) - 2 * (held + self.gap)
                 if train < 1:
                     raise InputError(
-                        f"{patient} needs at least {3 + 2 * self.gap} frames, not {len(own)}, to be split into three "
-                        f"blocks with data.gap={self.gap} between them; add frames, or 3 patients of each label"
+                        f"{patient} needs at least {3 + 2 * self.gap} different frames, not {len(distinct)}, to be "
+                        f"split into three blocks with data.gap={self.gap} between them; "
+                        "add frames, or 3 patients of each label"
                     )
                 for split, block in zip(
-                    SPLITS, (own[:train], own[train + self.gap :][:held], own[-held:]), strict=True
+                    SPLITS, (distinct[:train], distinct[train + self.gap :][:held], distinct[-held:]), strict=True
                 ):
-                    divided[split] += block
+                    divided[split] += [frame for same in block for frame in same]
             return divided
         for group in by_label.values():
             if len(group) < 3:

@@ -17,12 +17,12 @@ from pytorch_lightning.loggers import Logger
 from qusnet.arrays import pick_device
 from qusnet.errors import InputError, unknown
 from qusnet.files import write_json
-from qusnet.nets.base import Classifier, Mapper, Network
+from qusnet.nets.base import Classifier, Network
 from qusnet.nets.fused import ClassicalClassifier
 from qusnet.nets.store import MODEL_FILE, load_network, save_network
 from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest
 from qusnet.training.data import BatchData
-from qusnet.training.one_pass import Adaptation, ClassicalTask, OnePass
+from qusnet.training.one_pass import ClassicalTask, OnePass
 from qusnet.training.tasks import ClassifierTask, MapTask, Task
 
 DONE = "done.json"
@@ -33,13 +33,24 @@ def build(node: Any) -> Any:
     return None if node is None else instantiate(node, _convert_="all")
 
 
+def accelerator_of(config: DictConfig) -> str:
+    """Lightning's own choices include Apple's MPS, which lacks the double precision that statistics need."""
+    wanted = str(config.trainer.accelerator)
+    if wanted == "auto":
+        return pick_device("auto").type
+    if wanted not in ("cpu", "cuda", "gpu"):
+        raise InputError(f"trainer.accelerator is auto, cpu or cuda, not {wanted}: statistics need double precision")
+    return pick_device("cpu" if wanted == "cpu" else "cuda").type
+
+
 def device_of(config: DictConfig) -> torch.device:
     """Where work outside the trainer runs."""
-    return pick_device("cpu" if config.trainer.accelerator == "cpu" else "auto")
+    return pick_device(accelerator_of(config))
 
 
-def adapting(config: DictConfig) -> bool:
-    return "finetune" in config and bool(config.finetune.adapt)
+def init_sources(config: DictConfig) -> list[str]:
+    """The models that `init` names."""
+    return [config.init] if isinstance(config.init, str) else [str(source) for source in config.init or ()]
 
 
 def initial_network(config: DictConfig) -> Network:
@@ -50,9 +61,7 @@ def initial_network(config: DictConfig) -> Network:
                 "finetune= needs the model to start from: add init=RUN_DIRECTORY or a shipped model's name"
             )
         return build(config.model.network)
-    network, *others = (
-        load_network(str(source)) for source in ([config.init] if isinstance(config.init, str) else config.init)
-    )
+    network, *others = map(load_network, init_sources(config))
     for other in others:
         if (type(other), other.arguments) != (type(network), network.arguments):
             raise InputError("the models in init= are different networks, so their stages cannot be joined")
@@ -63,13 +72,6 @@ def initial_network(config: DictConfig) -> Network:
 
 
 def planned_stages(config: DictConfig, network: Network) -> list[str]:
-    if adapting(config):
-        if isinstance(network, Mapper):
-            raise InputError(
-                "finetune=adapt is for classifiers: new batch-norm statistics would shift every value of a map. "
-                "Use the model as it is, or finetune=paper with true maps"
-            )
-        return [network.answering]
     wanted = (
         [config.stages]
         if isinstance(config.stages, str)
@@ -87,9 +89,7 @@ def planned_stages(config: DictConfig, network: Network) -> list[str]:
     return [stage for stage in network.stages if stage in wanted]
 
 
-def _task_for(network: Network, adapt: bool) -> type[Task]:
-    if adapt:
-        return Adaptation
+def _task_for(network: Network) -> type[Task]:
     if isinstance(network, ClassicalClassifier):
         return ClassicalTask
     return ClassifierTask if isinstance(network, Classifier) else MapTask
@@ -112,12 +112,12 @@ def train_stage(
         network.mark_trained(stage)
         return json.loads((folder / DONE).read_text("utf-8"))
 
-    options = build(config.trainer)
+    options = build(config.trainer) | {"accelerator": accelerator_of(config)}
     network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)
     optimizer = build(config.model.optimizer)
-    if optimizer and "finetune" in config and not adapting(config):
+    if optimizer and "finetune" in config:
         optimizer.keywords["lr"] *= config.finetune.rate
-    kind = _task_for(network, adapting(config))
+    kind = _task_for(network)
     task = kind(
         network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
     )

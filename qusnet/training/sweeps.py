@@ -2,14 +2,19 @@
 
 import math
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from qusnet.files import new_file
+from qusnet.errors import InputError
+from qusnet.files import LOCK_SUFFIX, PARTIAL, locked, new_file
 from qusnet.report.runs import FAILURE
+
+_locks = ExitStack()
+"""Held from a sweep's start to its end. It is not the callback's own, since launchers pickle that."""
 
 
 def is_distributed(config: DictConfig) -> bool:
@@ -33,16 +38,23 @@ class SweepSummary(Callback):
                 "drop trainer=ddp"
             )
         self.folder = Path(config.hydra.sweep.dir)
-        if any(self.folder.glob("*/config.yaml")):
-            sys.exit(f"error: {self.folder} already holds a sweep; choose another hydra.sweep.dir")
+        try:
+            _locks.enter_context(locked(self.folder / f"{PARTIAL}sweep{LOCK_SUFFIX}", self.folder))
+        except (InputError, OSError) as error:
+            sys.exit(f"error: {error}")
+        if any(self.folder.glob("*/config.yaml")) or any(self.folder.glob("ranking.*")):
+            _locks.close()
+            sys.exit(f"error: {self.folder} already holds a sweep or a ranking; choose another hydra.sweep.dir")
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from qusnet.report.ranking import write_ranking
         from qusnet.report.runs import find_runs
 
-        runs = find_runs([self.folder])
-        if runs:
-            print(write_ranking(runs, self.folder), f"Ranking: {(self.folder / 'ranking.html').resolve()}", sep="\n")
+        with _locks:
+            runs = find_runs([self.folder])
+            if runs:
+                print(write_ranking(runs, self.folder))
+                print(f"Ranking: {(self.folder / 'ranking.html').resolve()}")
         failures = sum(run.failure is not None for run in runs)
         if failures:
             sys.exit(f"error: {failures} of {len(runs)} jobs failed; each has an {FAILURE}")

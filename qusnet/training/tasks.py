@@ -15,7 +15,7 @@ from qusnet.report.metrics import auc
 from qusnet.scan.grid import pick_frames
 from qusnet.training.augment import Augment
 from qusnet.training.data import BatchData
-from qusnet.training.losses import ALPHA, interval_loss, paper_loss
+from qusnet.training.losses import interval_loss, paper_loss
 
 _OBSERVED_BATCHES = 32
 
@@ -72,9 +72,6 @@ class Task(pl.LightningModule):
         self.training = mode
         self.network.trainable(self.stage).train(mode)
         return self
-
-    def _norms(self) -> list[Any]:
-        return [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
 
     def prepared(self, split: str) -> Iterator[Batch]:
         return (with_targets(self.network, batch) for batch in self.data.batches(split, self.device))
@@ -163,8 +160,9 @@ class MapTask(Task):
         """A batch's statistics hold its mean alpha, so a trained network goes on with those that it predicts by."""
         super().train(mode)
         if self.continuing:
-            for layer in self._norms():
-                layer.eval()
+            for layer in self.network.modules():
+                if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                    layer.eval()
         return self
 
     def _errors(self, outputs: Tensor, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
@@ -179,7 +177,7 @@ class MapTask(Task):
 
     def results(self, outputs: Tensor, batch: Batch) -> Batch:
         errors, known = self._errors(outputs, batch)
-        loss = (interval_loss if f"{ALPHA}_low" in errors else paper_loss)(errors)
+        loss = (interval_loss if any(name.endswith("_low") for name in errors) else paper_loss)(errors)
         return {
             "loss": (loss * known).sum((1, 2)),
             "square": next(iter(errors.values())).square().sum((1, 2)),

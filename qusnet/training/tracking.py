@@ -1,6 +1,5 @@
 """Where a run's curves and results go: CSV files, TensorBoard or wandb."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +58,10 @@ class WandbTracker(CSVTracker):
         import wandb
 
         self.open = self.share or simulated
-        online = not self.offline and os.environ.get("WANDB_MODE", "online") == "online" and _logged_in()
+        # Without a prompt this only looks for a key, for the user's own server, and is false if they set wandb offline.
+        online = not self.offline and wandb.login(prompt=False, verify=False)
+        if not online and not self.offline:
+            print("wandb is not logged in, or is set to offline, so this run stays here; `wandb sync` uploads it later")
         self.run = wandb.init(
             project=self.project,
             entity=self.entity,
@@ -97,15 +99,6 @@ class WandbTracker(CSVTracker):
     def finish(self, failed: bool) -> None:
         if self.run:
             self.run.finish(exit_code=int(failed))  # otherwise a sweep's jobs merge into one run
-
-
-def _logged_in() -> bool:
-    """Whether `wandb login` or the environment has supplied a key; asking wandb itself could prompt."""
-    from requests.utils import get_netrc_auth
-
-    return bool(
-        os.environ.get("WANDB_API_KEY") or get_netrc_auth(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai"))
-    )
 
 
 def _without_paths(config: dict[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ import torch
 from scipy import ndimage
 
 import qusnet
+from qusnet.analysis.models import Model
 from qusnet.nets.deeplab import DeepLab
 from qusnet.nets.store import save_network
 
@@ -89,7 +90,11 @@ def write_deeplab():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = None
     with torch.no_grad():
-        network(network.prepare({"signal": torch.randn(8, 64, 16, dtype=torch.complex64)}))
+        network(network.prepare({"signal": torch.randn(8, 64, 24, dtype=torch.complex64)}))
+        wild = Model(network).predict(qusnet.load_scan("scan.npz"))
+    # Untrained, its answers are far from any tissue's.
+    network.model.classifier[-1].weight.data /= 2 * max(np.abs(values).max() for values in wild.values())
+    network.model.classifier[-1].bias.data.fill_(0.8)
     network.mark_trained("train")
     save_network(network, Path("models/deeplab.safetensors"))
 
@@ -100,10 +105,14 @@ def write_models(work):
         command(f"train {settings} {ON_CPU} hydra.run.dir={work}/{name}")
         shutil.copy(work / name / "model.safetensors", f"models/{name}.safetensors")
     write_deeplab()
+    write_answers()
+
+
+def write_answers():
     scan = qusnet.load_scan("scan.npz")
     answers = {
         f"{path.stem}/{name}": values[0, ::8, ::2]
-        for path in Path("models").iterdir()
+        for path in Path("models").glob("*.safetensors")
         for name, values in qusnet.load_model(path).predict(scan).items()
     }
     np.savez("models/answers.npz", **answers)

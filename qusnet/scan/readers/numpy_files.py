@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from qusnet.errors import InputError
-from qusnet.scan.readers.reading import Reading, check_size
-from qusnet.scan.readers.variables import Variables, reading_of
+from qusnet.scan.readers.choice import reading_of
+from qusnet.scan.readers.reading import Reading, Request, check_size
+from qusnet.scan.readers.variables import Variables
 from qusnet.scan.stored import Stored
 
 _EAGER_BYTES = 1 << 26
@@ -60,9 +61,9 @@ def npz_variables(path: Path) -> Variables:
     return variables
 
 
-def read_npy(path: Path, variable: str | None) -> Reading:
+def read_npy(path: Path, request: Request) -> Reading:
     return Reading(npy_array(path))
 
 
-def read_npz(path: Path, variable: str | None) -> Reading:
-    return reading_of(npz_variables(path), variable, None)
+def read_npz(path: Path, request: Request) -> Reading:
+    return reading_of(npz_variables(path), request, "array")

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from qusnet.errors import InputError
-from qusnet.scan.readers.reading import Reading
+from qusnet.scan.readers.reading import Reading, Request
 
 MAX_TEXT_BYTES = 1 << 28
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
-    """Line numbers and stripped cells of the rows that are neither empty nor comments."""
+    """Line numbers and stripped cells of the rows that are not empty."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"text files are read up to {MAX_TEXT_BYTES >> 20} MB; save larger data as .npy or .mat")
     try:
@@ -27,7 +27,11 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
         (line.strip() if separator == " " else line for line in lines), delimiter=separator, skipinitialspace=True
     )
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(number, cells) for number, cells in rows if any(cells) and not re.match(r"#\s", cells[0])]
+    return [(number, cells) for number, cells in rows if any(cells)]
+
+
+def is_comment(cell: str) -> bool:
+    return bool(re.match(r"#(\s|$)", cell))
 
 
 def _numbers(cells: list[str]) -> np.ndarray | None:
@@ -47,9 +51,9 @@ def _counts(values: np.ndarray) -> bool:
     return len(steps) > 6 and bool(steps.min() > 0 and np.ptp(steps) <= 0.1 * steps.max())
 
 
-def read_csv(path: Path, variable: str | None) -> Reading:
+def read_csv(path: Path, request: Request) -> Reading:
     """One frame. Titles and headings above it are passed over, as is a first row or column that counts."""
-    rows = read_rows(path)
+    rows = [(number, cells) for number, cells in read_rows(path) if not is_comment(cells[0])]
     for number, cells in rows:
         if any(re.search(r"\d[.,]\d{3}[.,]\d", cell) for cell in cells):
             raise InputError(f"line {number} has thousands separators; save the numbers without them")

@@ -19,7 +19,10 @@ def _gap(found: Tensor, wanted: Tensor) -> float:
 def disagreement(
     kernels: Any, device: torch.device, shape: tuple[int, int, int] = (3, 150, 41), window: tuple[int, int] = (22, 7)
 ) -> dict[str, float]:
-    """Each kernel's worst error in either precision, on speckle with zeros, gaps and an 80 dB step."""
+    """Each kernel's worst error in either precision, on speckle with zeros, gaps and an 80 dB step.
+
+    In double precision the tensors are not contiguous, as those made with a transposed mask are not.
+    """
     speckle = torch.randn(shape, dtype=torch.complex128, generator=torch.Generator().manual_seed(0)).abs()
     speckle[:, shape[1] // 2 :] *= 1e-4
     speckle.view(-1)[5::53], speckle.view(-1)[3::31] = 0, torch.nan
@@ -29,6 +32,8 @@ def disagreement(
         rows = frames.flatten(1)
         gain = torch.full((len(frames),), 0.25, dtype=dtype)
         floor = torch.full((len(frames),), 1e-9, dtype=dtype)
+        if dtype == torch.float64:
+            frames, rows = frames.mT.contiguous().mT, rows.T.contiguous().T
         gaps["extremes"].append(_gap(kernels.extremes(rows.to(device)), reference.extremes(rows)))
         for exponent in (1.0, 0.5, 0.72, 0.0):
             found = kernels.patch_sums(rows.to(device), exponent, True)

@@ -32,6 +32,8 @@ def _kernel(source: str, name: str, defines: tuple[str, ...]) -> Any:
 
 def raw_arguments(arguments: tuple[Tensor | float, ...]) -> tuple[np.generic, ...]:
     """As the kernels declare them: tensors as pointers, so nothing is copied, and numbers in 64 bits."""
+    if not all(value.is_contiguous() for value in arguments if isinstance(value, Tensor)):
+        raise ValueError("a kernel is given only a pointer, so its tensors must be contiguous")
     return tuple(
         np.uint64(value.data_ptr())
         if isinstance(value, Tensor)
@@ -68,7 +70,7 @@ def extremes(rows: Tensor) -> Tensor:
     count, length = rows.shape
     parts = max(part for part in range(1, length // _SEGMENT + 2) if length % part == 0)
     out = rows.new_empty((count, parts, 4), dtype=torch.float64)
-    _over_rows("extremes", rows.view(count * parts, -1), out)
+    _over_rows("extremes", rows.contiguous().view(count * parts, -1), out)
     return torch.cat([out[..., :2].amin(1), out[..., 2:3].amax(1), out[..., 3:].sum(1)], 1)
 
 
@@ -76,7 +78,7 @@ def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> tuple[Tensor, 
     limits = rows.new_empty((len(rows), 4), dtype=torch.float64)
     sums = rows.new_empty((len(rows), PATCH_COLUMNS), dtype=torch.float64)
     counts = rows.new_empty((len(rows), BINS * histogram), dtype=torch.int32)
-    _over_rows("patch_sums", rows, float(exponent), TINY, int(histogram), limits, sums, counts)
+    _over_rows("patch_sums", rows.contiguous(), float(exponent), TINY, int(histogram), limits, sums, counts)
     return limits, sums, counts
 
 
@@ -89,6 +91,7 @@ def window_means(
     window: tuple[int, int],
     stride: tuple[int, int],
 ) -> Tensor:
+    frames, gain, floor = frames.contiguous(), gain.contiguous(), floor.contiguous()
     count, depth, lines = frames.shape
     dtype = mean_dtype(kind, frames.dtype)
     defines = (f"-DREAL={C_TYPES[frames.dtype]}", f"-DSUM={C_TYPES[dtype]}", f"-DKIND={kind}")

@@ -1,0 +1,1 @@
+"""Masks: reading them from any file, and laying them on their scan."""

@@ -1,0 +1,37 @@
+"""A label image on a scan's samples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qusnet.errors import InputError
+
+MAX_LABELS = 255
+
+
+@dataclass(frozen=True)
+class Mask:
+    """`labels` is (frames or 1, depth, lines) uint8, where 0 is outside and the others have `names`."""
+
+    labels: NDArray
+    names: dict[int, str]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
+        return np.asarray(self.labels, dtype)
+
+
+def labels_of(values: NDArray) -> NDArray:
+    """As uint8; NaN is outside."""
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values)
+    fractional = values.dtype.kind == "f" and (values % 1).any()
+    if values.dtype.kind == "c" or fractional or values.min() < 0 or values.max() > MAX_LABELS:
+        raise InputError(f"a mask holds whole numbers from 0 (outside) to {MAX_LABELS}, or true and false")
+    return values.astype(np.uint8, copy=False)
+
+
+def present_labels(labels: NDArray) -> list[int]:
+    counts = sum(np.bincount(frame.ravel(), minlength=MAX_LABELS + 1) for frame in labels)
+    return [int(label) for label in np.flatnonzero(counts) if label]

@@ -1,0 +1,58 @@
+"""Whether a reference phantom was scanned as a scan was. Otherwise its amplitudes describe another beam."""
+
+import math
+
+from qusnet.errors import InputError
+from qusnet.scan.scan import Scan
+
+_SAME_SETTING = 0.01  # relative; a stored setting may have been rounded
+_SAME_STEP = 1e-3  # relative; more would shift the deepest of a thousand samples by one
+_SAME_CENTROID = 1.5  # ratio; attenuation lowers a scan's mean frequency by less, against a phantom's
+
+
+def _settings(scan: Scan) -> dict[str, float | None]:
+    geometry = scan.geometry
+    return {
+        "fc": scan.fc,
+        "pitch": geometry.pitch,
+        "radius": geometry.radius if geometry.known else None,
+        "angle_step": (geometry.angle_step or 0.0) if geometry.known else None,
+    }
+
+
+def _differences(scan: Scan, reference: Scan) -> list[str]:
+    """Facts are compared where both scans know them."""
+    found = []
+    if scan.signal != reference.signal:
+        found.append(f"signal ({reference.signal} against {scan.signal})")
+    theirs = _settings(reference)
+    for name, own in _settings(scan).items():
+        other = theirs[name]
+        if own is not None and other is not None and not math.isclose(own, other, rel_tol=_SAME_SETTING):
+            found.append(f"{name} ({other:.4g} against {own:.4g})")
+    starts = [each.facts.get("start_depth") for each in (scan, reference)]
+    if starts[0] is not None and starts[1] is not None and abs(starts[0] - starts[1]) > (scan.geometry.depth_step or 0):
+        found.append(f"start_depth ({starts[1]:.4g} against {starts[0]:.4g})")
+    if (scan.recorded_gain is None) != (reference.recorded_gain is None):
+        found.append("gain, which only one of the files records")
+    if scan.signal == reference.signal == "rf" and scan.spectrum and reference.spectrum:
+        centroids = scan.spectrum[0], reference.spectrum[0]
+        if max(centroids) > _SAME_CENTROID * min(centroids):
+            found.append(f"measured frequency ({centroids[1]:.2g} against {centroids[0]:.2g} cycles per sample)")
+    return found
+
+
+def check_reference(scan: Scan, reference: Scan) -> None:
+    step, other_step = scan.geometry.depth_step, reference.geometry.depth_step
+    # The rate is the setting; a phantom's speed of sound may differ, and its depth step with it.
+    rates_differ = scan.fs and reference.fs and not math.isclose(scan.fs, reference.fs, rel_tol=_SAME_STEP)
+    steps_differ = step and other_step and not math.isclose(step, other_step, rel_tol=_SAME_STEP)
+    if reference.shape[1] != scan.shape[1] or (rates_differ and steps_differ):
+        raise InputError(
+            f"the reference ({reference.shape[1]} samples deep) must be sampled like the scan ({scan.shape[1]}), "
+            "at the same rate"
+        )
+    if differences := _differences(scan, reference):
+        raise InputError(
+            f"the reference must come from the scan's probe and settings, but differs in {'; '.join(differences)}"
+        )
