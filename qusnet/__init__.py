@@ -8,15 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qusnet.analysis.fitting import fit_distributions as fit_distributions
-    from qusnet.analysis.maps import parametric_maps as parametric_maps
-    from qusnet.analysis.models import load_model as load_model
     from qusnet.errors import InputError as InputError
+    from qusnet.mapping.model import load_model as load_model
+    from qusnet.mapping.parametric import parametric_maps as parametric_maps
     from qusnet.scan.load import load_scan as load_scan
     from qusnet.scan.masks.load import load_mask as load_mask
     from qusnet.scan.scan import Scan as Scan
     from qusnet.stats.patches import patch_statistics as patch_statistics
     from qusnet.stats.posterior import hk_posterior as hk_posterior
+    from qusnet.study.fitting import fit_distributions as fit_distributions
 
 __version__ = "0.2.0"
 
@@ -24,12 +24,12 @@ __version__ = "0.2.0"
 _HOMES = {
     "InputError": "errors",
     "Scan": "scan.scan",
-    "fit_distributions": "analysis.fitting",
+    "fit_distributions": "study.fitting",
     "hk_posterior": "stats.posterior",
     "load_mask": "scan.masks.load",
-    "load_model": "analysis.models",
+    "load_model": "mapping.model",
     "load_scan": "scan.load",
-    "parametric_maps": "analysis.maps",
+    "parametric_maps": "mapping.parametric",
     "patch_statistics": "stats.patches",
 }
 __all__ = list(_HOMES)

@@ -188,7 +188,7 @@ def test_fit_of_simulated_nodes(tmp_path, qusnet_command):
 
 
 def test_regions_lie_within_their_medium_and_never_overlap():
-    from qusnet.scan import regions
+    from qusnet.study import regions
 
     frame, _, line = np.ogrid[:40, :6, :50]
     medium = np.broadcast_to(np.hypot(frame - 20, line - 25) < 19, (40, 6, 50))

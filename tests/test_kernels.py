@@ -132,8 +132,8 @@ def test_cuda_launchers_take_a_transposed_mask(emulated, monkeypatch):
         return patches, qusnet.parametric_maps(envelope, "nakagami_m", 7, mask=torch.from_numpy(mask))
 
     wanted = results()
-    for module in ("sums", "windows", "maps"):
-        monkeypatch.setattr(f"qusnet.stats.{module}.backend", lambda device: cuda)
+    for module in ("stats.sums", "stats.windows", "mapping.windows"):
+        monkeypatch.setattr(f"qusnet.{module}.backend", lambda device: cuda)
     torch.testing.assert_close(results(), wanted, equal_nan=True)
     with pytest.raises(ValueError, match="contiguous"):
         cuda.raw_arguments((torch.ones(3, 4).T,))

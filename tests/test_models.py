@@ -102,14 +102,14 @@ def test_folding_batch_norms_keeps_the_answers(maps):
 def test_tiles_leave_no_seams(maps, monkeypatch):
     scan = Scan(hk((1500, 70), np.linspace(0.5, 10, 1500)[:, None]))
     whole = maps.predict(scan)[ALPHA]
-    monkeypatch.setattr("qusnet.analysis.models.TILE", 256)
+    monkeypatch.setattr("qusnet.mapping.tiles.TILE", 256)
     np.testing.assert_allclose(maps.predict(scan)[ALPHA], whole, atol=2e-3)
 
 
 def test_tiles_of_a_changing_beam_leave_no_seams(maps, monkeypatch):
     """Each tile is whitened by its own spectrum, so neighbours disagree a little where they meet."""
     field = np.vstack([speckle((700, 64), cell, scatterers=3) for cell in ((1.7, 1.7), (2.6, 2.6))])
-    monkeypatch.setattr("qusnet.analysis.models.TILE", 256)
+    monkeypatch.setattr("qusnet.mapping.tiles.TILE", 256)
     scan = Scan(field)
     monkeypatch.setattr(scan, "cell", Cell(2.0, 2.0))
     steps = np.abs(np.diff(maps.predict(scan)[ALPHA][0], axis=0)).mean(1)
@@ -147,9 +147,10 @@ def test_a_fault_in_one_place_leaves_the_rest_of_the_map(maps, density, kind, fa
 def test_no_input_makes_a_network_run_wild(maps, density, kind, seed, decades, zeros):
     random = np.random.default_rng(seed)
     blocks = 10 ** random.uniform(-decades, 0, (12, 8)) * (random.random((12, 8)) >= zeros)
-    scan = Scan(kind(speckle((240, 64), (5, 2), seed)))
-    scan.cell, scan.depth_gain  # noqa: B018  (measured before the harm, so that no frame is refused)
-    scan.source = scan.source * np.kron(blocks, np.ones((20, 8))) * (random.random((240, 64)) >= zeros / 2)
+    whole = kind(speckle((240, 64), (5, 2), seed))
+    harm = np.kron(blocks, np.ones((20, 8))) * (random.random((240, 64)) >= zeros / 2)
+    scan = Scan(whole)
+    scan.source, scan.cell = (whole * harm)[None], Cell(5, 2)  # past the checks, so that no frame is refused
     found = {name: values[0] for name, values in (maps.predict(scan) | density.predict(scan)).items()}
     echoes = scan.source[0] != 0
     low, alpha, high, m = (found[name][echoes] for name in (f"{ALPHA}_low", ALPHA, f"{ALPHA}_high", "nakagami_m"))

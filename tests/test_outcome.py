@@ -6,11 +6,11 @@ from helpers import train
 from sklearn import ensemble, naive_bayes, neural_network, preprocessing, svm
 from sklearn import metrics as sklearn_metrics
 
-from qusnet.analysis import features
-from qusnet.analysis.features import FeatureSettings
-from qusnet.analysis.validation import Recipe, Slices
 from qusnet.nets.heads import HEADS
-from qusnet.report import metrics
+from qusnet.outcome import features
+from qusnet.outcome.features import FeatureSettings
+from qusnet.outcome.validation import Recipe, Slices
+from qusnet.stats import scores as metrics
 
 QUICK = [
     "model.features.laws=[nakagami]",

@@ -5,11 +5,11 @@ from helpers import hk, rf_of, speckle
 from scipy import signal
 
 from qusnet import InputError, Scan, parametric_maps
+from qusnet.mapping.flags import Flag
 from qusnet.scan.geometry import Geometry
 from qusnet.scan.grid import resample
-from qusnet.scan.signal import align_lines
+from qusnet.scan.phase import align_lines
 from qusnet.scan.sizes import in_samples
-from qusnet.stats.maps import Flag
 
 
 def m_map(scan, **options):

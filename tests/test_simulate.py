@@ -7,7 +7,6 @@ import torch
 from scipy import stats
 
 from qusnet import Scan, patch_statistics
-from qusnet.report.metrics import auc
 from qusnet.scan.grid import Grid
 from qusnet.simulate import scanner
 from qusnet.simulate.beam import Beam
@@ -20,6 +19,7 @@ from qusnet.simulate.random import Streams, key_of
 from qusnet.simulate.scenes import MixedScenes
 from qusnet.simulate.tissue import correlated_hk
 from qusnet.stats.laws import LAWS
+from qusnet.stats.scores import auc
 
 GRID = Grid((2.5, 2.5))
 PAPER = FieldPatches(Grid((16.4, 3.0), upsample=True))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from qusnet import InputError, parametric_maps, patch_statistics
+from qusnet.mapping.flags import Flag
 from qusnet.stats import moments
 from qusnet.stats.catalogue import catalogue
-from qusnet.stats.maps import Flag
 
 NAMES = {
     "X": "x_statistic",
@@ -69,7 +69,7 @@ def test_dim_region_beside_a_bright_one():
 
 @pytest.mark.parametrize("window", [(1, 9, 6), (3, 8, 5), (4, 3, 3)])
 def test_maps_are_statistics_of_their_windows(window, monkeypatch):
-    monkeypatch.setattr("qusnet.stats.maps._SAMPLES_AT_ONCE", 1)  # frames are then taken a few at a time
+    monkeypatch.setattr("qusnet.scan.chunks._SAMPLES_ON_CPU", 1)  # frames are then taken a few at a time
     volume = hk((13, 30, 20), 1.5) * np.arange(1, 14)[:, None, None]
     maps = parametric_maps(volume, ["nakagami_m", "nakagami_omega", "skewness", "entropy"], window)
     for centre in [(0, 0, 0), (12, 29, 19), (6, 14, 3), (4, 1, 18)]:

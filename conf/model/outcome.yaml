@@ -3,7 +3,7 @@ family: fractal  # or chw, plain
 law: nakagami
 head: bayes  # or svm, forest, mlp
 features:
-  _target_: qusnet.analysis.features.FeatureSettings
+  _target_: qusnet.outcome.features.FeatureSettings
   laws: [nakagami, rayleigh, rician, k, nig]
   window: 15
   fractal_windows: [9]  # several are tuned among, inside the folds

@@ -40,10 +40,10 @@ def register(commands: Any) -> None:
 
 def _write(options: argparse.Namespace, command: str, settings: Any, tables_of: Callable, record: dict) -> None:
     """Compute the cohort's features, and write the tables that `tables_of` makes of them, by file name."""
-    from qusnet.analysis.feature_table import cohort_features
     from qusnet.arrays import pick_device
-    from qusnet.report.export import write_csv
+    from qusnet.outcome.feature_table import cohort_features
     from qusnet.scan.cohort import read_cohort
+    from qusnet.tables import write_csv
 
     entries = read_cohort(options.cohort)
     inputs = [options.cohort, *(path for entry in entries for path in entry.files)]
@@ -60,8 +60,8 @@ def run_features(options: argparse.Namespace) -> None:
     from dataclasses import asdict
 
     from qusnet import formats
-    from qusnet.analysis.features import FeatureSettings
     from qusnet.nets.store import model_digest
+    from qusnet.outcome.features import FeatureSettings
 
     settings = FeatureSettings(**shared.fields_given(options, FeatureSettings))
     record = {
@@ -72,8 +72,8 @@ def run_features(options: argparse.Namespace) -> None:
 
 
 def run_predict(options: argparse.Namespace) -> None:
-    from qusnet.analysis.outcome import OutcomeModel
     from qusnet.nets.store import model_digest
+    from qusnet.outcome.model import OutcomeModel
 
     model = OutcomeModel.load(options.model)
 

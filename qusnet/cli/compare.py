@@ -16,8 +16,8 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.report.ranking import write_ranking
-    from qusnet.report.runs import find_runs
+    from qusnet.training.ranking import write_ranking
+    from qusnet.training.runs import find_runs
 
     for folder in options.runs:
         if not find_runs([folder]):

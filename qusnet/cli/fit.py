@@ -79,10 +79,10 @@ def _entries(options: argparse.Namespace) -> list["Entry"]:
 def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from qusnet.analysis.fitting import checked_families
-    from qusnet.analysis.study import Study, StudySettings
     from qusnet.arrays import pick_device
     from qusnet.report.study_result import write_study
+    from qusnet.study.fitting import checked_families
+    from qusnet.study.law_study import Study, StudySettings
 
     families = checked_families(options.families)
     entries = _entries(options)

@@ -16,7 +16,7 @@ def register(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.analysis.describe import cell_by_depth, describe
+    from qusnet.report.describe import cell_by_depth, describe
     from qusnet.scan.load import load_scan
 
     scan = load_scan(options.scan, **facts_of(options))

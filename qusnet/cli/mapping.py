@@ -3,13 +3,18 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError, unknown
 from qusnet.naming import distinct_names
+from qusnet.quantities import ALPHA, FLAGS
 
-DEFAULT_PARAMETERS = ["nakagami_m", "hk_log10_alpha"]
+if TYPE_CHECKING:
+    from qusnet.mapping.model import Model
+    from qusnet.results import Draft
+
+DEFAULT_PARAMETERS = ["nakagami_m", ALPHA]
 
 
 def register(commands: Any) -> None:
@@ -22,7 +27,7 @@ def register(commands: Any) -> None:
         metavar="A,B",
         help=f"default without --model: {','.join(DEFAULT_PARAMETERS)}",
     )
-    parser.add_argument("--model", metavar="NAME_OR_PATH", help="density, maps, or a run directory")
+    parser.add_argument("--model", metavar="A,B", help="density, maps, run directories or model files")
     parser.add_argument(
         "--window", metavar="SIZE", help="as 3mm, 3x2mm, 8cells, 3pulses or 128x16 samples (default: 10cells)"
     )
@@ -53,68 +58,118 @@ def register(commands: Any) -> None:
     shared.add_facts(parser)
 
 
-def _scans_in(path: Path, skipped: list[Path]) -> list[Path]:
-    """A folder's scans, without the data files that belong to a header beside them."""
-    from qusnet.scan.cohort import is_cohort
-    from qusnet.scan.load import READERS, field_ii_lines, suffix_of
+def _models(text: str | None) -> dict[str, "Model"]:
+    """By short names that differ. A path may itself hold a comma."""
+    from qusnet.mapping.model import load_model
 
-    if not path.is_dir() or field_ii_lines(path):
-        return [path]
-    items = [item for item in sorted(path.iterdir()) if not item.name.startswith(".") and item.resolve() not in skipped]
-    headers = " ".join(item.read_text("latin-1") for item in items if suffix_of(item) in (".mhd", ".nhdr"))
-    scans = [
-        item
-        for item in items
-        if (
-            field_ii_lines(item)
-            if item.is_dir()
-            else suffix_of(item) in READERS.keys() - {".txt"} and item.name not in headers and not is_cohort(item)
+    if not text:
+        return {}
+    sources = [text] if Path(text).exists() else list(dict.fromkeys(shared.words(text)))
+    paths = [Path(source) for source in sources]
+    names = distinct_names(paths, [path.stem for path in paths])
+    return {name: load_model(source) for name, source in zip(names, sources, strict=True)}
+
+
+class _ScanMapping:
+    """What the options ask of each scan. They are all checked before the first one is opened."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        from qusnet.arrays import pick_device
+        from qusnet.mapping.pipeline import stride_of
+        from qusnet.mapping.windows import WindowSettings
+        from qusnet.report.export import EXPORTS
+        from qusnet.scan.load import load_scan
+        from qusnet.stats.catalogue import lookup
+
+        self.options = options
+        default_parameters = [] if options.model else DEFAULT_PARAMETERS
+        self.parameters = list(lookup(options.parameters or default_parameters, options.exponent))
+        for name in set(options.export) - set(EXPORTS):
+            raise unknown("export format", name, EXPORTS)
+        self.stride = stride_of(options.stride[0] if len(options.stride) == 1 else options.stride)
+        self.settings = WindowSettings(
+            window=options.window,
+            min_valid=options.min_valid,
+            compound=options.compound,
+            exponent=options.exponent,
+            compensate=options.compensate,
+            reference=options.reference and load_scan(options.reference, **shared.facts_of(options)),
         )
-    ]
-    if not scans:
-        raise InputError(f"{path} holds no scans; these formats are read: {' '.join(READERS)}")
-    return scans
+        self.models = _models(options.model)
+        self.device = pick_device(options.device)
+
+    def write(self, path: Path, draft: "Draft") -> None:
+        from qusnet.mapping.pipeline import MapPipeline
+        from qusnet.mapping.summary import RegionSummary
+        from qusnet.mapping.windows import WindowSource
+        from qusnet.report.export import MapFiles
+        from qusnet.report.image_files import MapGrid
+        from qusnet.report.scan_maps import MappedScan, write_report
+        from qusnet.tables import write_csv
+
+        options = self.options
+        scan, mask = shared.entry_of(path, options).open()
+        windows = WindowSource(scan, [*self.parameters, FLAGS], self.settings)
+        networks = [model.source(scan, name, options.overlap) for name, model in self.models.items()]
+        pipeline = MapPipeline(scan, [*networks, windows], self.device, mask, self.stride, options.average)
+        pictured = pipeline.keep_telling_frame()
+
+        files = MapFiles(draft.folder, pipeline.shape, options.export)
+        summary = RegionSummary(pipeline, mask and mask.names)
+        for maps in pipeline:
+            arrays = {name: values.cpu().numpy() for name, values in maps.items()}
+            files.add(arrays)
+            summary.add(arrays)
+
+        mapped = MappedScan(
+            scan=scan,
+            mask=mask,
+            pipeline=pipeline,
+            windows=windows,
+            models=list(self.models.values()),
+            frame=pictured * self.stride[0],
+            pictured_maps={name: files.frame(name, 0 if options.average else pictured) for name in files},
+            regions=summary.records(),
+        )
+        write_report(mapped, draft.folder, path.name)
+        write_csv(draft.folder / "regions.csv", mapped.regions)
+        grid = MapGrid(scan, self.stride, options.average)
+        files.finish(grid)
+        measured = {"cell": scan.cell.size, "assumed": scan.notes}
+        draft.record |= {
+            "scan": path,
+            "facts": {"signal": scan.signal, "shape": scan.shape, **scan.facts, **measured},
+            "regions": mask.names if mask else {},
+            "models": {model.name: model.digest for model in mapped.models},
+            "windows": windows.windows,
+            "stride": self.stride,
+            "spacing": grid.spacing,
+        }
 
 
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from qusnet.analysis.maps import MapSettings
-    from qusnet.analysis.models import load_model
-    from qusnet.arrays import pick_device
-    from qusnet.report.export import EXPORTS
-    from qusnet.report.map_result import MapJob
-    from qusnet.scan.load import load_scan, stem_of
-    from qusnet.stats.catalogue import lookup
+    from qusnet.scan.folders import scans_in
+    from qusnet.scan.load import stem_of
 
-    parameters = list(lookup(options.parameters or ([] if options.model else DEFAULT_PARAMETERS), options.exponent))
-    for name in set(options.export) - set(EXPORTS):
-        raise unknown("export format", name, EXPORTS)
-    reference = options.reference and load_scan(options.reference, **shared.facts_of(options))
-    stride = options.stride * 2 if len(options.stride) == 1 else options.stride
-    settings = MapSettings(
-        options.window, stride, options.min_valid, options.compound, options.exponent, options.compensate, reference
-    )
-    model = load_model(options.model) if options.model else None
-    job = MapJob(
-        parameters, settings, model, pick_device(options.device), options.overlap, options.average, options.export
-    )
-
-    skipped = [path.resolve() for path in (options.mask, options.reference) if path]
-    paths = list({path.resolve(): path for given in options.scans for path in _scans_in(given, skipped)}.values())
+    mapping = _ScanMapping(options)
+    other_inputs = [path.resolve() for path in (options.mask, options.reference) if path]
+    found = [path for given in options.scans for path in scans_in(given, other_inputs)]
+    paths = list({path.resolve(): path for path in found}.values())  # each file once, however it is named
     names = distinct_names(paths, [stem_of(path).strip(".") or "scan" for path in paths])
-    inputs = [*paths, *skipped]
+
     failures = 0
     for path, name in tqdm(list(zip(paths, names, strict=True)), "mapping", unit="scan", disable=len(paths) == 1):
         folder = options.out / name
         try:
-            with shared.result(options, "map", inputs, folder) as draft:
-                scan, mask = shared.entry_of(path, options).open()
-                draft.record |= {"scan": path, **job.write(scan, mask, draft.folder, path.name)}
+            with shared.result(options, "map", [*paths, *other_inputs], folder) as draft:
+                mapping.write(path, draft)
             tqdm.write(f"Report: {(folder / 'report.html').resolve()}")
         except (InputError, OSError) as error:
             failures += 1
-            tqdm.write(f"error: {error}" if str(error).startswith(str(path)) else f"error: {path}: {error}", sys.stderr)
+            cause = str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+            tqdm.write(f"error: {cause}", sys.stderr)
     if failures and len(paths) > 1:
         raise InputError(f"{failures} of {len(paths)} scans failed")
     return int(failures > 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qusnet.errors import InputError
-from qusnet.units import quantity
+from qusnet.units import in_si
 
 if TYPE_CHECKING:
     from qusnet.results import Draft
@@ -34,7 +34,7 @@ _FACTS: dict[str, tuple[Any, str]] = {
 
 def number(text: str) -> float:
     try:
-        return quantity(text)
+        return in_si(text)
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

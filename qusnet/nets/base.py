@@ -6,11 +6,8 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
+from qusnet.batch import Batch
 from qusnet.scan.grid import Grid
-
-Batch = dict[str, Tensor]
-"""`signal` is (batch, depth, lines) on the network's grid, complex or an envelope; `sampling` is (batch, 2) samples per
-cell. Training batches add `label` or true maps."""
 
 
 class Network(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from qusnet.nets.base import Batch
+from qusnet.batch import Batch
 
 _Module = TypeVar("_Module", bound=nn.Module)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from qusnet.batch import Batch
 from qusnet.errors import unknown
-from qusnet.nets.base import Batch, Mapper
+from qusnet.nets.base import Mapper
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import magnitude
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qusnet.nets.base import Batch, Classifier
+from qusnet.batch import Batch
+from qusnet.nets.base import Classifier
 from qusnet.nets.blocks import Refocus, Residual, conv_block, over_flips
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import intensity_of

@@ -6,8 +6,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from qusnet.batch import Batch
 from qusnet.errors import InputError, unknown
-from qusnet.nets.base import Batch, Classifier
+from qusnet.nets.base import Classifier
 from qusnet.nets.blocks import Residual, conv_block
 from qusnet.nets.heads import HEADS
 from qusnet.scan.grid import Grid

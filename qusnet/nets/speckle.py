@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qusnet.nets.base import Batch, Mapper
+from qusnet.batch import Batch
+from qusnet.nets.base import Mapper
 from qusnet.nets.blocks import Refocus, Residual, conv_block, folded
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import intensity_of

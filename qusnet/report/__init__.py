@@ -1,1 +1,1 @@
-"""Metrics, figures, HTML reports and exports."""
+"""Figures, pages and exports of what the other packages have computed."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from qusnet.nets.fused import FEATURES
-from qusnet.report import metrics
 from qusnet.report.page import Page
 from qusnet.report.plots import decibels, draw_roc, panels
+from qusnet.stats import scores as metrics
 
 _CLASSES = ("sparse", "developed")
 _EMBEDDED = 400

@@ -1,38 +1,18 @@
-"""Writing maps and tables."""
+"""Writing maps."""
 
-import csv
 import math
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qusnet.errors import InputError
-from qusnet.files import new_file
 from qusnet.report.image_files import MapGrid, write_mat, write_nifti
 
 EXPORTS = ("mat", "nii")
 _MAX_EXPORT = 1 << 28
-
-
-def _inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if isinstance(value, float) and math.isnan(value):
-        return ""
-    return f"'{value}" if isinstance(value, str) and value[:1] in tuple("=+-@\t\r") else value
-
-
-def write_csv(path: Path, records: Iterable[Mapping[Any, Any]]) -> None:
-    rows = list(records)
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    with new_file(path) as scratch, scratch.open("w", newline="", encoding="utf-8", errors="replace") as file:
-        csv.writer(file).writerows(
-            [_inert(value) for value in row]
-            for row in [columns, *([row.get(key, "") for key in columns] for row in rows)]
-        )
 
 
 class MapFiles(Mapping[str, NDArray]):

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from qusnet.analysis.features import IMAGES, Slice
-from qusnet.analysis.labels import Classes
-from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices
-from qusnet.report import metrics
+from qusnet.outcome.features import IMAGES, Slice
+from qusnet.outcome.labels import Classes
+from qusnet.outcome.validation import LEFT_OUT, Recipe, Slices
 from qusnet.report.page import Page
 from qusnet.report.plots import decibels, draw_bars, draw_image, draw_roc, literal, panels
+from qusnet.stats import scores as metrics
 from qusnet.texture import fractal_dimension, lacunarity_map
 
 _SYMMETRIC = ("accuracy", "balanced_accuracy")

@@ -15,6 +15,7 @@ from PIL import Image
 
 from qusnet import __version__
 from qusnet.files import new_file
+from qusnet.tables import columns_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,7 +78,7 @@ class Page:
         self, title: str, records: Sequence[Mapping[str, Any]], caption: str = "", private: bool = False
     ) -> None:
         """One row per record, with the union of their keys as columns."""
-        columns = list(dict.fromkeys(key for record in records for key in record))
+        columns = columns_of(records)
         self.items.append(
             Table(title, columns, [[record.get(key) for key in columns] for record in records], caption, private)
         )

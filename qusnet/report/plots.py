@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from qusnet.report.metrics import auc, roc
+from qusnet.stats.scores import auc, roc
 
 DPI = 125
 

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from qusnet.analysis.comparison import best_shares, shape_analysis
-from qusnet.analysis.study import Study
-from qusnet.report.export import write_csv
 from qusnet.report.overlay import Canvas
 from qusnet.report.page import Page
 from qusnet.report.plots import draw_bars, literal, panels
 from qusnet.stats.laws import LAWS
+from qusnet.study.comparison import best_shares, shape_analysis
+from qusnet.study.law_study import Study
+from qusnet.tables import write_csv
 
 _GG = "generalized_gamma"
 _SHORT = {
@@ -47,13 +47,13 @@ def _placement(page: Page, study: Study) -> None:
     for medium, region in placed:
         crossing[list(colours).index(medium), region.box[0]] += region.inside.any((1, 2))
     frame = int(np.sqrt(crossing).sum(0).argmax())  # the root favours a frame that shows every medium
-    canvas = Canvas(scan, frame)
+    canvas = Canvas(scan, scan.prepared(range(frame, frame + 1), study.device))
     figure, axis = canvas.b_mode()
     for medium, region in placed:
         if region.box[0].start <= frame < region.box[0].stop:
             inside = np.zeros(scan.shape[1:], bool)
             inside[region.box[1:]] = region.inside[frame - region.box[0].start]
-            canvas.outline(axis, canvas.convert(inside), colours[medium])
+            canvas.outline(axis, canvas.converter.nearest(inside), colours[medium])
     axis.legend(**legend)
     page.add_figure("Region placement", figure, f"Frame {frame} of the first scan.", private=True)
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError
-from qusnet.scan.signal import align_lines, intensity_of
+from qusnet.scan.phase import align_lines
+from qusnet.scan.signal import intensity_of
 
 # The correlation of Rayleigh amplitudes when that of their intensities is one half.
 _HALF = 0.474

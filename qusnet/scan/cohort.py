@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from qusnet.errors import InputError
+from qusnet.scan.facts import FACTS
 from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, load_scan, reading_from, suffix_of
 from qusnet.scan.masks.load import MASK_SUFFIXES, load_mask
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
 from qusnet.scan.readers.text import is_comment, read_rows
-from qusnet.scan.scan import LIMITS, Scan
-from qusnet.units import quantity
+from qusnet.scan.scan import Scan
+from qusnet.units import in_si
 
 COLUMNS = ("scan", "mask", "mask_variable", "mask_depth_axis", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
 MAX_ROWS = 100_000
@@ -113,8 +114,8 @@ def _path_in(table: Path, cell: str) -> Path:
 
 
 def _numbers(cells: dict[str, str]) -> dict[str, Any]:
-    numbers: dict[str, Any] = {name: quantity(cells[name]) for name in (*LIMITS, *_WHOLE_NUMBERS) if name in cells}
-    for name in numbers.keys() - LIMITS.keys():
+    numbers: dict[str, Any] = {name: in_si(cells[name]) for name in (*FACTS, *_WHOLE_NUMBERS) if name in cells}
+    for name in numbers.keys() - FACTS.keys():
         if numbers[name] % 1:
             raise InputError(f"its {name} must be a whole number, not {cells[name]}")
         numbers[name] = int(numbers[name])
@@ -227,7 +228,7 @@ def _check_headings(headings: list[str], required: Sequence[str]) -> None:
             raise InputError(f"it has two columns called {name}")
     for heading in headings:
         without_unit = re.split(r"_?[(\[]|_(?=[mk]?hz$|[cmu]m$)", heading)[0]
-        if heading not in COLUMNS and without_unit in LIMITS:
+        if heading not in COLUMNS and without_unit in FACTS:
             raise InputError(
                 f"call the column {heading!r} just {without_unit}, and write the unit in its cells, "
                 "as in 40MHz or 0.15mm"

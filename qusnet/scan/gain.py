@@ -88,3 +88,7 @@ def reference_gain(envelope: Tensor, cell: Cell) -> Tensor:
         smooth(values.sum((0, 2)).double(), 3 * cell.depth) for values in (intensity.nan_to_num(), intensity.isfinite())
     )
     return torch.where(count > 1e-3 * count.max(), total / count, torch.nan).sqrt() * trend * peak
+
+
+def span_in_decibels(gain: Tensor) -> float:
+    return 20 * float((gain.max() / gain.min()).log10())

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.scan.signal import align_lines, components, demodulate
+from qusnet.scan.phase import align_lines, demodulate
+from qusnet.scan.signal import LANCZOS_LOBES, components, lanczos
 
 Pair = tuple[float, float]
 
 _INTERPOLABLE = 1.5  # samples per cell below which interpolation would change the statistics
-_LOBES = 4
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _interpolate(signal: Tensor, axis: int, size: int) -> Tensor:
     """Lanczos interpolation. When shrinking, it also drops the noise well outside the new band."""
     length = signal.shape[axis]
     band = min(1.25 * size / length, 1.0)
-    reach = int(_LOBES / band) + 1
+    reach = int(LANCZOS_LOBES / band) + 1
     values = torch.view_as_real(signal).movedim(axis, 0)
     flat = values.reshape(length, -1)
     pieces = []
@@ -92,7 +92,7 @@ def _interpolate(signal: Tensor, axis: int, size: int) -> Tensor:
         start = max(int(first * length / size) - reach, 0)
         stop = min(int((first + 256) * length / size) + reach + 1, length)
         distance = (positions[:, None] - torch.arange(start, stop, device=signal.device)) * band
-        weights = torch.sinc(distance) * torch.sinc(distance / _LOBES) * (distance.abs() < _LOBES)
+        weights = lanczos(distance)
         pieces.append(weights / weights.sum(1, keepdim=True) @ flat[start:stop])
     return torch.view_as_complex(torch.cat(pieces).view(size, *values.shape[1:]).movedim(0, axis).contiguous())
 

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from qusnet.scan.geometry import Geometry
 from qusnet.scan.stored import Stored
 
 Container = Literal["array", "matlab", "hdf5", "itk"]
@@ -109,3 +110,22 @@ class Layout:
         own = [axis for axis in self.axes if axis is not None]
         others = [axis for axis in range(len(self.stored_shape)) if axis not in own]
         return np.expand_dims(frames.transpose(np.argsort(own)), others)
+
+    def as_image(self, geometry: Geometry, positions: tuple[NDArray, NDArray] | None) -> "Layout":
+        """For a file without a header: the layout of a NIfTI image of it, given each sample's position if known.
+
+        Its axes are depth, lateral position and slices, in mm, with a fan's lines as they are at mid-depth.
+        """
+        frames, depth, lines = self.shape
+        slice_pitch, depth_step, pitch = geometry.spacing(depth / 2)
+        first_line, line_direction = 0.0, 1.0
+        if positions is not None:
+            across = positions[0][depth // 2]
+            first_line, line_direction = across[0], np.sign(across[-1] - across[0]) or 1.0
+        space = Space(
+            origin=1e3 * np.array([geometry.start_depth if depth_step else 0, first_line, 0]),
+            spacing=np.array([1e3 * step if step else 1.0 for step in (depth_step, pitch, slice_pitch)]),
+            direction=np.diag([1, line_direction, 1]),
+            unit=1e-3,
+        )
+        return Layout((frames, lines, depth), (0, 2, 1), space=space, first_frame=self.first_frame)

@@ -10,11 +10,13 @@ from typing import Any
 
 from qusnet.errors import InputError, unknown
 from qusnet.scan.axes import StatedAxes, find_axes, find_iq_axis
+from qusnet.scan.facts import FACTS
 from qusnet.scan.layout import Layout
 from qusnet.scan.readers.channels import refuse_channel_name
 from qusnet.scan.readers.reading import Reading, Request
-from qusnet.scan.scan import LIMITS, Scan
+from qusnet.scan.scan import Scan
 from qusnet.scan.stored import Stored
+from qusnet.units import SOUND_SPEED, depth_per_sample
 
 ITK_SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr", ".nii", ".nii.gz")
 READERS = {
@@ -30,7 +32,7 @@ READERS = {
 }
 """By suffix. Each is imported when it is needed."""
 AXIS_OPTIONS = ("depth_axis", "frame_axis", "iq_axis")
-OPTIONS = ("variable", "signal", "beamformed", *AXIS_OPTIONS, *LIMITS)
+OPTIONS = ("variable", "signal", "beamformed", *AXIS_OPTIONS, *FACTS)
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".dcm", ".avi", ".mp4", ".mov")
 _ULTRASONIX_PICTURES = (".b8", ".b32", ".bpr")
 _DOUBLE_SUFFIXES = (".nii.gz", ".raw.lzo")
@@ -127,12 +129,13 @@ def _file_facts(reading: Reading, layout: Layout) -> dict[str, Any]:
         facts = {name: value for name, value in facts.items() if name == "sound_speed" or name not in _PLACING}
         facts |= reading.grid.facts
         if rate and "depth_step" in facts:
-            step_at_rate = facts.get("sound_speed", 1540.0) / 2 / rate
+            step_at_rate = depth_per_sample(rate, facts.get("sound_speed", SOUND_SPEED))
             if math.isclose(step_at_rate, facts["depth_step"], rel_tol=_SAME_STEP):
                 facts["fs"] = rate
-    for name, (low, high, unit) in LIMITS.items():
-        if facts.get(name) is not None and not low <= facts[name] <= high:
-            reading.notes.append(f"the file's {name} of {facts.pop(name):g} {unit} is implausible, and is ignored")
+    for name, allowed in FACTS.items():
+        if facts.get(name) is not None and facts[name] not in allowed:
+            value = facts.pop(name)
+            reading.notes.append(f"the file's {name} of {value:g} {allowed.unit} is implausible, and is ignored")
     return facts
 
 

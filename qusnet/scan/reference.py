@@ -1,8 +1,11 @@
-"""Whether a reference phantom was scanned as a scan was. Otherwise its amplitudes describe another beam."""
+"""Normalising by a reference phantom, which must have been scanned as the scan was."""
 
 import math
 
+from torch import Tensor
+
 from qusnet.errors import InputError
+from qusnet.scan.gain import reference_gain
 from qusnet.scan.scan import Scan
 
 _SAME_SETTING = 0.01  # relative; a stored setting may have been rounded
@@ -36,7 +39,7 @@ def _differences(scan: Scan, reference: Scan) -> list[str]:
     if (scan.recorded_gain is None) != (reference.recorded_gain is None):
         found.append("gain, which only one of the files records")
     if scan.signal == reference.signal == "rf" and scan.spectrum and reference.spectrum:
-        centroids = scan.spectrum[0], reference.spectrum[0]
+        centroids = scan.spectrum.centroid, reference.spectrum.centroid
         if max(centroids) > _SAME_CENTROID * min(centroids):
             found.append(f"measured frequency ({centroids[1]:.2g} against {centroids[0]:.2g} cycles per sample)")
     return found
@@ -56,3 +59,11 @@ def check_reference(scan: Scan, reference: Scan) -> None:
         raise InputError(
             f"the reference must come from the scan's probe and settings, but differs in {'; '.join(differences)}"
         )
+
+
+def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None) -> Tensor | None:
+    """The (depth,) gain that a scan is divided by: a reference phantom's amplitude, its own trend, or nothing."""
+    if reference is None:
+        return scan.depth_gain if compensate else None
+    check_reference(scan, reference)
+    return reference_gain(reference.survey.envelope_or_nan, reference.cell)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from qusnet.errors import InputError
 from qusnet.scan.cell import Cell
 from qusnet.scan.geometry import Geometry
-from qusnet.units import METRES, quantity
+from qusnet.units import METRES, number_and_unit
 
 Size: TypeAlias = int | float | str | Sequence[int | float | str]
 """One size for depth and lines, two for (depth, lines), or three for (slices, depth, lines).
@@ -22,30 +23,84 @@ Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2m
 PULSE_CELLS = 3.65
 """A Gaussian pulse's length in tissue, at -20 dB, in axial resolution cells."""
 
+_SLICES, _DEPTH, _LINES = range(3)
+_SCALED_BY = {_SLICES: "slice_pitch (--slice-pitch)", _DEPTH: "fs (--fs)", _LINES: "pitch (--pitch)"}
+_UNITS = (*METRES, "sample", "cell", "pulse")
+_LARGEST = 1e9  # of any unit; it keeps infinity out
 _SEPARATOR = re.compile(r"[x*\u00d7]|(?<!\d),|,(?!\d)")
 """A comma between digits is a decimal mark, as in any other length."""
-_TERM = re.compile(r"\s*(\d*[.,]?\d+(?:e-?\d+)?)\s*([a-zµ_ ]*?)\s*")
-_MISSING = ("slice_pitch (--slice-pitch)", "fs (--fs)", "pitch (--pitch)")
+_WORD_ENDING = re.compile(r"[ _]?lengths?$|s$")
+"""What "cells" and "pulse lengths" have beyond their unit."""
 
 
-def _terms(size: Size) -> list[tuple[float, str]]:
-    parts = _SEPARATOR.split(size.lower()) if isinstance(size, str) else np.ravel(np.array(size, object))
-    terms, unit = [], "sample"
+@dataclass(frozen=True)
+class _Length:
+    value: float
+    unit: str
+
+    @property
+    def is_usable(self) -> bool:
+        is_part_of_a_sample = self.unit == "sample" and self.value % 1
+        return 0 < self.value < _LARGEST and self.unit in _UNITS and not is_part_of_a_sample
+
+
+def _length(part: object, default_unit: str) -> _Length | None:
+    if isinstance(part, Real):
+        return _Length(float(part), "sample" if isinstance(part, Integral) or float(part) >= 1 else "m")
+    found = number_and_unit(part) if isinstance(part, str) else None
+    return found and _Length(found[0], _WORD_ENDING.sub("", found[1]) or default_unit)
+
+
+def _lengths(size: Size) -> list[_Length]:
+    parts = _SEPARATOR.split(size.lower()) if isinstance(size, str) else np.ravel(np.array(size, object)).tolist()
+    lengths: list[_Length] = []
+    unit = "sample"
     for part in reversed(parts):  # a unit also serves the bare numbers before it
-        match = _TERM.fullmatch(part.lower()) if isinstance(part, str) else None
-        if match:
-            unit = re.sub(r"[ _]?lengths?$|s$", "", match[2]) or unit
-            terms.append((quantity(match[1]), unit))
-        elif isinstance(part, Real):
-            terms.append((float(part), "sample" if isinstance(part, Integral) or float(part) >= 1 else "m"))
-    units = (*METRES, "sample", "cell", "pulse")
-    if not 0 < len(terms) == len(parts) <= 3 or any(
-        not 0 < value < 1e9 or unit not in units or (unit == "sample" and value % 1) for value, unit in terms
-    ):
+        length = _length(part, unit)
+        if length and length.is_usable:
+            lengths.insert(0, length)
+            unit = length.unit if isinstance(part, str) else unit
+    if len(lengths) != len(parts) or len(lengths) not in (1, 2, 3):
         raise InputError(
             f"cannot read the size {size!r}; write it like 3mm, 3x2mm, 10cells, 3pulses or 128x16 (samples)"
         )
-    return terms[::-1]
+    return lengths
+
+
+@dataclass(frozen=True)
+class _Ruler:
+    """Turns lengths into samples. `spacing` is metres per sample along each axis; the `cell` is measured on demand."""
+
+    spacing: tuple[float | None, float | None, float | None]
+    cell: Callable[[], Cell]
+
+    def samples(self, axis: int, value: float, unit: str) -> float:
+        if unit in METRES:
+            return self._of_metres(axis, value * METRES[unit], unit)
+        if unit == "cell":
+            return self._of_cells(axis, value)
+        return self._of_pulses(axis, value) if unit == "pulse" else value
+
+    def _of_metres(self, axis: int, metres: float, unit: str = "m") -> float:
+        step = self.spacing[axis]
+        if not step:
+            missing = _SCALED_BY[axis if self.spacing[_DEPTH] else _DEPTH]
+            raise InputError(f"a size in {unit} needs the scan's {missing}; or give it in cells or samples")
+        return metres / step
+
+    def _of_cells(self, axis: int, cells: float) -> float:
+        if axis == _DEPTH:
+            return cells * self.cell().depth
+        lines, line_spacing = cells * self.cell().lines, self.spacing[_LINES]
+        # The beam is taken to be as wide across slices as across lines.
+        return self._of_metres(_SLICES, lines * line_spacing) if axis == _SLICES and line_spacing else lines
+
+    def _of_pulses(self, axis: int, pulses: float) -> float:
+        """The same length along every axis if their scales are known, and otherwise as many cells."""
+        depth_step, step = self.spacing[_DEPTH], self.spacing[axis]
+        if axis != _DEPTH and depth_step and step:
+            return self._of_pulses(_DEPTH, pulses) * depth_step / step
+        return self._of_cells(axis, pulses * PULSE_CELLS)
 
 
 def in_samples(
@@ -55,32 +110,15 @@ def in_samples(
 
     The cell is only measured if it is needed.
     """
-    terms = _terms(size)
-    if len(terms) == 3 and not geometry.slice_pitch and terms[0][1] != "sample":
-        raise InputError(f"a size across slices needs the scan's {_MISSING[0]}")
-    spacing = geometry.spacing(row)
+    lengths = _lengths(size)
+    if len(lengths) == 3 and not geometry.slice_pitch and lengths[0].unit != "sample":
+        raise InputError(f"a size across slices needs the scan's {_SCALED_BY[_SLICES]}")
+    ruler = _Ruler(geometry.spacing(row), cell)
 
-    def along(axis: int, value: float, unit: str) -> float:
-        if unit == "sample":
-            return value
-        if unit in METRES:
-            if not (step := spacing[axis]):
-                raise InputError(
-                    f"a size in {unit} needs the scan's {_MISSING[axis if geometry.depth_step else 1]}; "
-                    "or give it in cells or samples"
-                )
-            return value * METRES[unit] / step
-        if unit == "pulse":  # equal lengths along every axis, where their scale is known
-            step = spacing[axis]
-            if axis != 1 and step and spacing[1]:
-                return along(1, value, unit) * spacing[1] / step
-            value *= PULSE_CELLS
-        if axis == 0:  # the beam is taken to be as wide across slices as across lines
-            return along(0, along(2, value, "cell") * (spacing[2] or 0), "m") if spacing[2] else value * cell().lines
-        return value * cell().size[axis - 1]
+    def along(axis: int, length: _Length) -> int:
+        return max(round(ruler.samples(axis, length.value * times, length.unit)), 1)
 
-    sizes = [
-        max(round(along(axis, value * times, unit)), 1)
-        for axis, (value, unit) in zip((2, 1, 0), (terms * 2 if len(terms) == 1 else terms)[::-1], strict=False)
-    ]
-    return sizes[2] if len(sizes) == 3 else 1, sizes[1], sizes[0]
+    across_lines = lengths[-1]
+    along_depth = lengths[-2] if len(lengths) > 1 else across_lines
+    lines, depth = along(_LINES, across_lines), along(_DEPTH, along_depth)
+    return along(_SLICES, lengths[0]) if len(lengths) == 3 else 1, depth, lines

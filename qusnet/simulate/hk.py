@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from qusnet.batch import Batch
 from qusnet.scan.signal import magnitude
 from qusnet.simulate import shapes
 from qusnet.simulate.random import Streams
 from qusnet.stats.hk_theory import limit_m
 
-Batch = dict[str, Tensor]
 Range = tuple[float, float]
 
 

@@ -10,11 +10,12 @@ from functools import lru_cache
 
 import torch
 
+from qusnet.batch import Batch
 from qusnet.scan.grid import Grid, resample
 from qusnet.scan.signal import analytic
 from qusnet.simulate import scanner
 from qusnet.simulate.field import Field
-from qusnet.simulate.hk import Batch, Range
+from qusnet.simulate.hk import Range
 from qusnet.simulate.probe import Probe, preset
 from qusnet.simulate.random import Streams
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from qusnet.batch import Batch
 from qusnet.scan.grid import Grid, pick_frames
 from qusnet.scan.signal import magnitude
 from qusnet.simulate import scanner, shapes
-from qusnet.simulate.hk import Batch, hk_samples
+from qusnet.simulate.hk import hk_samples
 from qusnet.simulate.patches import by_group
 from qusnet.simulate.random import Streams, key_of
 from qusnet.stats.hk_theory import limit_m

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError, unknown
+from qusnet.quantities import QUANTITIES, Quantity, quantity_of
 from qusnet.stats import moments, rsk, xu
 from qusnet.stats.laws import LAWS, Law
 from qusnet.stats.sums import Sums
@@ -17,11 +18,13 @@ from qusnet.stats.sums import Sums
 class Statistic:
     """A function of `Sums`, which also takes the exponent if `of_powers`.
 
-    `scaled` marks values that change with gain, which stay float64; the others take the samples' precision.
+    Attributes:
+        label: For a statistic that `qusnet.quantities` does not list.
+        scaled: Whether its values stay float64, as those that change with gain must; others are like the samples.
     """
 
     function: Callable[..., Tensor]
-    label: str
+    label: str = ""
     of_powers: bool = False
     scaled: bool = False
 
@@ -34,29 +37,31 @@ def _fitted(law: Law, parameter: str, sums: Sums) -> Tensor:
     return law.fit(sums)[parameter]
 
 
+_OF_POWERS = {"snr": moments.snr, "skewness": moments.skewness, "kurtosis": moments.kurtosis}
+_OF_SUMS: dict[str, Callable[[Sums], Tensor]] = {
+    "entropy": moments.entropy,
+    "t_statistic": moments.t_statistic,
+    "t_statistic_moment": partial(moments.t_statistic, moment=True),
+    "x_statistic": moments.x_statistic,
+    "u_statistic": moments.u_statistic,
+    "nakagami_m": moments.nakagami_m,
+    "nakagami_m_moment": moments.nakagami_m_moment,
+    "nakagami_omega": moments.nakagami_omega,
+    "rayleigh_sigma": partial(_fitted, LAWS["rayleigh_mle"], "sigma"),
+    "hk_log10_alpha": xu.log10_alpha,
+    "hk_alpha": lambda sums: 10 ** xu.log10_alpha(sums),
+    "hk_k": xu.k,
+    "hk_kappa": lambda sums: xu.k(sums) ** 2 / 2,
+    "hk_sigma": xu.sigma,
+    "hk_eps": lambda sums: xu.k(sums) * xu.sigma(sums),
+    "hk_at_bound": xu.at_bound,
+    "hk_rsk_log10_alpha": lambda sums: rsk.estimate(sums)["log10_alpha"],
+    "hk_rsk_k": lambda sums: rsk.estimate(sums)["k"],
+    "hk_rsk_at_bound": lambda sums: rsk.estimate(sums)["at_bound"],
+}
 STATISTICS: dict[str, Statistic] = {
-    "snr": Statistic(moments.snr, "SNR", of_powers=True),
-    "skewness": Statistic(moments.skewness, "skewness", of_powers=True),
-    "kurtosis": Statistic(moments.kurtosis, "kurtosis", of_powers=True),
-    "entropy": Statistic(moments.entropy, "entropy (nats)"),
-    "t_statistic": Statistic(moments.t_statistic, "T statistic"),
-    "t_statistic_moment": Statistic(partial(moments.t_statistic, moment=True), "T statistic (moment m)"),
-    "x_statistic": Statistic(moments.x_statistic, "X statistic"),
-    "u_statistic": Statistic(moments.u_statistic, "U statistic"),
-    "nakagami_m": Statistic(moments.nakagami_m, "Nakagami m"),
-    "nakagami_m_moment": Statistic(moments.nakagami_m_moment, "Nakagami m (moments)"),
-    "nakagami_omega": Statistic(moments.nakagami_omega, "Nakagami Ω", scaled=True),
-    "rayleigh_sigma": Statistic(partial(_fitted, LAWS["rayleigh_mle"], "sigma"), "Rayleigh sigma", scaled=True),
-    "hk_log10_alpha": Statistic(xu.log10_alpha, "HK log10 alpha"),
-    "hk_alpha": Statistic(lambda sums: 10 ** xu.log10_alpha(sums), "HK alpha"),
-    "hk_k": Statistic(xu.k, "HK k"),
-    "hk_kappa": Statistic(lambda sums: xu.k(sums) ** 2 / 2, "HK kappa"),
-    "hk_sigma": Statistic(xu.sigma, "HK sigma", scaled=True),
-    "hk_eps": Statistic(lambda sums: xu.k(sums) * xu.sigma(sums), "HK eps", scaled=True),
-    "hk_at_bound": Statistic(xu.at_bound, "HK estimate on a bound"),
-    "hk_rsk_log10_alpha": Statistic(lambda sums: rsk.estimate(sums)["log10_alpha"], "HK log10 alpha (RSK)"),
-    "hk_rsk_k": Statistic(lambda sums: rsk.estimate(sums)["k"], "HK k (RSK)"),
-    "hk_rsk_at_bound": Statistic(lambda sums: rsk.estimate(sums)["at_bound"], "RSK estimate on a bound"),
+    name: Statistic(function, of_powers=name in _OF_POWERS, scaled=QUANTITIES[name].gain_power != 0)
+    for name, function in (_OF_POWERS | _OF_SUMS).items()
 }
 """Add an entry to give a statistic of your own a name."""
 
@@ -64,9 +69,7 @@ STATISTICS: dict[str, Statistic] = {
 def catalogue() -> dict[str, Statistic]:
     """`STATISTICS`, and `<law>_<parameter>` for the laws' other parameters."""
     fitted = {
-        f"{name}_{parameter}": Statistic(
-            partial(_fitted, law, parameter), f"{name} {parameter}".replace("_", " "), scaled=True
-        )
+        f"{name}_{parameter}": Statistic(partial(_fitted, law, parameter), scaled=True)
         for name, law in LAWS.items()
         for parameter in (*law.parameters, *["at_bound"] * law.bounded)
         if not name.endswith("_mle")
@@ -84,6 +87,12 @@ def lookup(names: str | Iterable[str], exponent: float = 1.0) -> dict[str, Stati
         if name not in known:
             raise unknown("parameter", name, known)
     return {name: known[name] for name in names}
+
+
+def described(name: str) -> Quantity:
+    """A name's entry in the table of quantities, or what a user's own statistic says of itself."""
+    label = STATISTICS[name].label if name in STATISTICS else ""
+    return Quantity(label) if label else quantity_of(name)
 
 
 def blank(values: Tensor, where: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from qusnet.batch import Batch
 from qusnet.errors import InputError
-from qusnet.nets.base import Batch
 from qusnet.nets.blocks import flipped
 from qusnet.simulate.random import Streams
 

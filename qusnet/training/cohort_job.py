@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 from omegaconf import DictConfig
 
-from qusnet.analysis.feature_table import cohort_features, slices_of
-from qusnet.analysis.features import FeatureSettings
-from qusnet.analysis.labels import Classes, check_one_label_each, classes_of
-from qusnet.analysis.outcome import OutcomeModel, prediction_tables
-from qusnet.analysis.validation import LEFT_OUT, Recipe, Slices, cross_validate
 from qusnet.errors import InputError
 from qusnet.nets.store import MODEL_FILE
-from qusnet.report.export import write_csv
+from qusnet.outcome.feature_table import cohort_features, slices_of
+from qusnet.outcome.features import FeatureSettings
+from qusnet.outcome.labels import Classes, check_one_label_each, classes_of
+from qusnet.outcome.model import OutcomeModel, prediction_tables
+from qusnet.outcome.validation import LEFT_OUT, Recipe, Slices, cross_validate
 from qusnet.report.outcome_result import Validation, draw_cases, score_table
 from qusnet.report.page import Page
-from qusnet.report.runs import CONFIG
 from qusnet.results import new_result
 from qusnet.scan.cohort import Entry, read_cohort
 from qusnet.scan.leaks import check_no_shared_frames, check_spellings
 from qusnet.scan.names import label_key, patient_key
 from qusnet.simulate.export import COHORT, NON_RESPONDER, write_tumours
 from qusnet.simulate.tissue import Tumours
+from qusnet.tables import write_csv
+from qusnet.training.runs import CONFIG
 from qusnet.training.stages import build, device_of
 
 _REQUIRED = ("patient", "label")

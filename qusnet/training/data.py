@@ -13,8 +13,9 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
+from qusnet.batch import Batch
 from qusnet.errors import InputError
-from qusnet.nets.base import Batch, Classifier, Network
+from qusnet.nets.base import Classifier, Network
 from qusnet.simulate.random import Streams, key_of
 
 Source = Callable[[Streams], Batch]

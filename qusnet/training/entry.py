@@ -74,8 +74,8 @@ def _starts_ranks(config: DictConfig) -> bool:
 
 def _in_own_processes(config: DictConfig, folder: Path, group: str) -> float | None:
     """Run a sweep's multi-device job as a command of its own, or each of its ranks would rerun the sweep."""
-    from qusnet.report.runs import read_run
     from qusnet.training.job import claim
+    from qusnet.training.runs import read_run
 
     config.sweep_group = group
     claim(config, folder)

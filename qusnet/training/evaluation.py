@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.analysis.maps import parametric_maps
-from qusnet.nets.base import Batch, Classifier, Mapper, Network
+from qusnet.batch import Batch
+from qusnet.mapping.parametric import parametric_maps
+from qusnet.nets.base import Classifier, Mapper, Network
 from qusnet.nets.fused import FusedClassifier, patch_features
 from qusnet.report.classifier_result import Classified, report_classifier
 from qusnet.report.mapper_result import ALPHA, CLIPPED, NETWORK, WINDOW, MappedFrame, MapScores, report_mapper

@@ -17,8 +17,8 @@ from qusnet.errors import InputError, unknown
 from qusnet.files import LOCK_SUFFIX, PARTIAL, clear_scratch, locked, new_file, write_json
 from qusnet.nets.store import MODEL_FILE, model_digest, save_network
 from qusnet.report.page import Page
-from qusnet.report.runs import CONFIG, METRICS, MODELS, read_config
 from qusnet.training.callbacks import LAST
+from qusnet.training.runs import CONFIG, METRICS, MODELS, read_config
 from qusnet.training.stages import DONE, build, device_of, init_sources, initial_network, planned_stages, train_stage
 from qusnet.training.tasks import with_targets
 

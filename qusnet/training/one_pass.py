@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from qusnet.nets.base import Batch
+from qusnet.batch import Batch
 from qusnet.nets.fused import ClassicalClassifier
-from qusnet.report.metrics import auc
+from qusnet.stats.scores import auc
 from qusnet.training.tasks import ClassifierTask, Task
 
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from qusnet.analysis.maps import labels_for
-from qusnet.analysis.models import check_fits, on_grid
+from qusnet.batch import Batch
 from qusnet.errors import InputError, unknown
-from qusnet.nets.base import Batch, Classifier, Mapper, Network
+from qusnet.mapping.networks import check_fits, on_grid, seen_by_network
+from qusnet.nets.base import Classifier, Mapper, Network
 from qusnet.scan.cohort import Entry, read_cohort
 from qusnet.scan.grid import pick_frames
 from qusnet.scan.leaks import check_no_shared_frames, check_spellings, copies, frame_fingerprint
@@ -168,9 +168,9 @@ class ScanData(BatchData):
                 np.linspace(0, scan.shape[0] - 1, self.frames_per_scan).round().astype(int)
             ).tolist():
                 run = slice(number, number + 1)
-                batch, _ = on_grid(
-                    scan, run, network.grid, _CPU, None if mask is None else labels_for(mask.labels, run, _CPU) > 0
-                )
+                inside = None if mask is None else torch.tensor(mask.labels[number % len(mask.labels)] > 0)
+                seen = seen_by_network(scan, scan.prepared(range(number, number + 1), _CPU), inside)
+                batch = on_grid(seen, scan.cell.size, network.grid)
                 sampling = batch.pop("sampling")[0]
                 size = (batch["valid"].shape[1], batch["valid"].shape[2])
                 batch |= {

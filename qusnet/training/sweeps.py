@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from qusnet.errors import InputError
 from qusnet.files import LOCK_SUFFIX, PARTIAL, locked, new_file
-from qusnet.report.runs import FAILURE
+from qusnet.training.runs import FAILURE
 
 _locks = ExitStack()
 """Held from a sweep's start to its end. It is not the callback's own, since launchers pickle that."""
@@ -47,8 +47,8 @@ class SweepSummary(Callback):
             sys.exit(f"error: {self.folder} already holds a sweep or a ranking; choose another hydra.sweep.dir")
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        from qusnet.report.ranking import write_ranking
-        from qusnet.report.runs import find_runs
+        from qusnet.training.ranking import write_ranking
+        from qusnet.training.runs import find_runs
 
         with _locks:
             runs = find_runs([self.folder])

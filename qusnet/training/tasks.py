@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from qusnet.batch import Batch
 from qusnet.errors import InputError
-from qusnet.nets.base import Batch, Mapper, Network
-from qusnet.report.metrics import auc
+from qusnet.nets.base import Mapper, Network
 from qusnet.scan.grid import pick_frames
+from qusnet.stats.scores import auc
 from qusnet.training.augment import Augment
 from qusnet.training.data import BatchData
 from qusnet.training.losses import interval_loss, paper_loss

@@ -20,7 +20,7 @@ import torch
 from scipy import ndimage
 
 import qusnet
-from qusnet.analysis.models import Model
+from qusnet.mapping.model import Model
 from qusnet.nets.deeplab import DeepLab
 from qusnet.nets.store import save_network
 

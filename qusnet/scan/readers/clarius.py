@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from qusnet.errors import InputError, sizes_text
 from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.stored import Stored
+from qusnet.units import depth_per_sample
 
 _HEADER_BYTES = 20  # five little-endian uint32: id, frames, lines, samples per line, bytes per sample
 _TIMESTAMP_BYTES = 8
 _SAMPLE_BYTES = {"B": 1, "RF": 2, "IQ": 4}
-_SOUND_SPEED = 1540.0  # by which the scanner turns time into depth
 _LARGEST_SIDE_CAR = 1 << 26
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _RAW_NAME = re.compile(r"(.*)\.raw(\.lzo)?", re.IGNORECASE)
@@ -110,7 +110,7 @@ def _facts(side_car: str, elements: list[float]) -> dict[str, Any]:
         if value := _number(side_car, key):
             facts[name] = value * unit
     if "fs" in facts:
-        facts["start_depth"] = (_number(side_car, "delay samples") or 0) * _SOUND_SPEED / 2 / facts["fs"]
+        facts["start_depth"] = (_number(side_car, "delay samples") or 0) * depth_per_sample(facts["fs"])
     if (micrometres := _number(side_car, "pitch")) and len(set(elements)) > 1:
         facts["pitch"] = micrometres * 1e-6 * abs(elements[-1] - elements[0]) / (len(elements) - 1)
     return facts
@@ -198,7 +198,7 @@ def read_clarius(path: Path, request: Request) -> Reading:
             )
 
         if "fs" in facts:
-            depths = facts["start_depth"] + np.arange(samples) * _SOUND_SPEED / 2 / facts["fs"]
+            depths = facts["start_depth"] + np.arange(samples) * depth_per_sample(facts["fs"])
             timestamps = np.array(records()[:, :_TIMESTAMP_BYTES]).view("<i8")[:, 0]
             if recorded := _gain(capture, name, timestamps, depths):
                 reading.gain = recorded[0].repeat(ensemble, 0)

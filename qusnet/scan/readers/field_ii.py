@@ -8,6 +8,7 @@ from qusnet.errors import InputError
 from qusnet.scan.readers.matlab import read_variables
 from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.scan import MAX_FRAME_SAMPLES
+from qusnet.units import depth_per_sample
 
 _CUSTOMARY_RATE = 100e6
 
@@ -32,4 +33,6 @@ def read_field_ii(files: dict[int, Path], request: Request) -> Reading:
         kept = line[max(-start, 0) :]
         frame[max(start, 0) : max(start, 0) + len(kept), column] = kept
     notes = [] if request.fs else ["fs is not stored; Field II's customary 100 MHz is assumed"]
-    return Reading(frame, {"signal": "rf", "fs": rate, "start_depth": first * 770 / rate}, depth_axis=0, notes=notes)
+    return Reading(
+        frame, {"signal": "rf", "fs": rate, "start_depth": first * depth_per_sample(rate)}, depth_axis=0, notes=notes
+    )

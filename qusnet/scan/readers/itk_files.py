@@ -17,7 +17,7 @@ from qusnet.errors import InputError
 from qusnet.scan.layout import Space
 from qusnet.scan.readers.reading import check_size
 from qusnet.scan.stored import Index, Stored
-from qusnet.units import METRES
+from qusnet.units import METRES, metres_in
 
 _STREAMED_BYTES = 1 << 27
 _HEADER_BYTES = 1 << 22  # PLUS writes several lines for each frame
@@ -25,14 +25,6 @@ _NRRD_SUFFIXES = (".nrrd", ".nhdr")
 _SERIES_KINDS = ("time", "list")
 """Kinds of axis, in NRRD and in PLUS's MetaImage, that are not directions in space."""
 _NIFTI_SPACE_UNIT_BITS = 0b111
-_SPELLED_UNITS = {
-    "meter": 1.0,
-    "metre": 1.0,
-    "centimeter": 1e-2,
-    "millimeter": 1e-3,
-    "micrometer": 1e-6,
-    "micron": 1e-6,
-}
 
 
 @dataclass(frozen=True)
@@ -110,7 +102,7 @@ def _unit(head: bytes, fields: dict[str, str]) -> float | None:
     header = re.split(rb"\r?\n\r?\n", head, maxsplit=1)[0] if head.startswith(b"NRRD") else b""
     line = re.search(rb"^(?:space )?units:(.*)", header, re.MULTILINE)
     words = re.findall(r'"([^"]+)"', line[1].decode("utf-8", "replace").lower()) if line else []
-    lengths = {METRES.get(word) or _SPELLED_UNITS.get(word.removesuffix("s")) for word in words} - {None}
+    lengths = {metres_in(word) for word in words} - {None}
     if len(lengths) > 1:
         raise InputError(f"its axes are in different units ({', '.join(words)}); save them all in one")
     return lengths.pop() if lengths else None

@@ -7,10 +7,11 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import NDArray
 
+from qusnet.scan.facts import FACTS
 from qusnet.scan.readers.pixel_grid import PixelGrid, even_step, pixel_grid
 from qusnet.scan.readers.variables import Variables, leaf, scalars
-from qusnet.scan.scan import LIMITS
 from qusnet.scan.stored import Stored
+from qusnet.units import METRES, SOUND_SPEED
 
 _ALIASES = {
     "fs": ("fs", "samplingrate", "samplingfrequency", "samplingfreq", "samplerate", "frsiqhz"),
@@ -27,10 +28,9 @@ _USUAL_UNIT = {
 }
 """For a number that cannot be in SI units."""
 _GRID_NAMES = [("x", "z"), ("xaxis", "zaxis"), ("xim", "zim"), ("xgrid", "zgrid"), ("lateral", "axial")]
-_GRID_UNITS = {"": 1.0, "m": 1.0, "cm": 1e-2, "mm": 1e-3}
+_GRID_UNITS = {"": 1.0, **METRES}
 """Metres, by what follows a coordinate's name."""
 COORDINATE_NAMES = {name + unit for pair in _GRID_NAMES for name in pair for unit in _GRID_UNITS}
-_VERASONICS_SOUND_SPEED = 1540.0  # what its software uses unless it is told another
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def scalar_facts(variables: Variables, notes: list[str]) -> dict[str, float]:
     verasonics = _verasonics_facts(variables)
     numbers = {name: value for name, value in scalars(variables).items() if not _in_wavelengths(name)}
     facts = {}
-    for fact, (low, high, _) in LIMITS.items():
+    for fact, allowed in FACTS.items():
         own = {name: value for name, value in numbers.items() if name.lower() == fact}
         found = own or {name: value for name, value in numbers.items() if leaf(name) in _ALIASES.get(fact, ())}
         if len(set(found.values())) > 1:
@@ -67,9 +67,9 @@ def scalar_facts(variables: Variables, notes: list[str]) -> dict[str, float]:
         elif found:
             name, value = next(iter(found.items()))
             factor, unit = _USUAL_UNIT.get(fact, (1, ""))
-            if low <= value <= high:
+            if value in allowed:
                 facts[fact] = value
-            elif low <= value * factor <= high and fact not in verasonics:
+            elif value * factor in allowed and fact not in verasonics:
                 facts[fact] = value * factor
                 notes.append(f"{name} = {value:g} is taken to be in {unit}")
     return verasonics | facts
@@ -84,7 +84,7 @@ def _verasonics_wavelength(variables: Variables) -> float | None:
     megahertz, speed = _ending(variables, "Trans.frequency"), _ending(variables, "speedOfSound")
     if megahertz is None or not megahertz[0] > 0:
         return None
-    return float(_VERASONICS_SOUND_SPEED if speed is None else speed[0]) / (megahertz[0] * 1e6)
+    return float(SOUND_SPEED if speed is None else speed[0]) / (megahertz[0] * 1e6)
 
 
 def _verasonics_facts(variables: Variables) -> dict[str, float]:

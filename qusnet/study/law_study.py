@@ -9,19 +9,20 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from qusnet.analysis.fitting import NINE, fit_records
-from qusnet.analysis.maps import corrected_frames, gain_for
 from qusnet.errors import InputError, unknown
-from qusnet.scan import regions as placing
+from qusnet.scan.chunks import frame_runs
 from qusnet.scan.cohort import Entry
 from qusnet.scan.masks.mask import Mask
-from qusnet.scan.regions import Region
+from qusnet.scan.reference import gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import in_samples
 from qusnet.stats.catalogue import lookup
 from qusnet.stats.correlation import effective_samples
 from qusnet.stats.posterior import MIN_SAMPLES, posterior_of
 from qusnet.stats.sums import PatchSums
+from qusnet.study import regions as placing
+from qusnet.study.fitting import NINE, fit_records
+from qusnet.study.regions import Region
 
 WHOLE = "whole"
 MAX_REGION_SAMPLES = 1 << 25
@@ -145,13 +146,11 @@ class Study:
                 f"{' x '.join(map(str, shape))} samples at one depth are too many; choose some frames with --frames"
             )
         envelope, clipped = np.empty(shape, np.float32), np.zeros(shape, bool)
-        for run in scan.runs():
-            frames = corrected_frames(scan, run, self.device, gain)
-            envelope[run] = (
-                frames.envelope if frames.valid is None else frames.envelope.masked_fill(~frames.valid, torch.nan)
-            )[:, rows].cpu()
+        for run in frame_runs(scan.shape, self.device):
+            frames = scan.prepared(run, self.device).divided_by(gain)
+            envelope[run.start : run.stop] = frames.envelope_or_nan[:, rows].cpu()
             if frames.clipped is not None:
-                clipped[run] = frames.clipped[:, rows].cpu()
+                clipped[run.start : run.stop] = frames.clipped[:, rows].cpu()
         return envelope, clipped
 
     def _place(self, entry: Entry, scan: Scan, mask: Mask) -> list[tuple[dict[str, str], Region, NDArray, NDArray]]:

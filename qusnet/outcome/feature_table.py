@@ -15,10 +15,10 @@ import torch
 from tqdm import tqdm
 
 from qusnet import __version__, formats
-from qusnet.analysis.features import IDENTITY, FeatureSettings, Slice
-from qusnet.analysis.models import load_model
 from qusnet.files import clear_old_scratch, write_json
+from qusnet.mapping.model import load_model
 from qusnet.naming import distinct_names
+from qusnet.outcome.features import IDENTITY, FeatureSettings, Slice
 from qusnet.scan.cohort import Entry
 from qusnet.scan.scan import Scan
 

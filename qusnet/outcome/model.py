@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qusnet import formats
-from qusnet.analysis.features import IDENTITY, FeatureSettings
-from qusnet.analysis.validation import Predictor, Recipe, Slices
 from qusnet.errors import InputError
 from qusnet.nets.heads import HEADS
 from qusnet.nets.store import read_tensors, write_tensors
+from qusnet.outcome.features import IDENTITY, FeatureSettings
+from qusnet.outcome.validation import Predictor, Recipe, Slices
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 from qusnet.errors import unknown
 from qusnet.files import new_file
-from qusnet.report.export import write_csv
 from qusnet.report.page import Page, cell_text
 from qusnet.report.plots import literal, panels
-from qusnet.report.runs import Run
+from qusnet.tables import write_csv
+from qusnet.training.runs import Run
 
 _SCORES = ("auc", "auc_low", "auc_high", "youden", "rmse_log10_alpha", "coverage")
 _LOWER_IS_BETTER = ("loss", "rmse", "error")

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.analysis.maps import corrected_frames
-from qusnet.analysis.models import Model
 from qusnet.errors import InputError, unknown
+from qusnet.mapping.model import Model
+from qusnet.mapping.windows import check_window as check_parametric_window
+from qusnet.mapping.windows import window_maps
+from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
-from qusnet.stats.maps import Frames, MapPlan, map_chunks
 from qusnet.texture.fractal import check_window, fractal_dimension, masked_moments, mirror
 from qusnet.texture.harmonics import check_bands, harmonic_bands
 from qusnet.texture.packets import packet_levels
@@ -105,8 +106,8 @@ class Slice:
     settings: FeatureSettings
 
     @cached_property
-    def _frames(self) -> Frames:
-        return corrected_frames(self.scan, slice(None), self.mask.device, gain=None)
+    def _frames(self) -> Prepared:
+        return self.scan.prepared(range(1), self.mask.device)
 
     @cached_property
     def digest(self) -> str:
@@ -125,12 +126,11 @@ class Slice:
     def images(self, names: Sequence[str], box: Box = (slice(None), slice(None))) -> dict[str, Tensor]:
         """Parametric images within a box. Windows without an estimate take the image's median."""
         window, frames = self.settings.window, self._frames
-        plan = MapPlan(tuple(names), [(1, window, window)])
-        plan.check(self.scan.shape)
+        check_parametric_window((1, window, window), self.scan.shape)
         spans = [span.indices(length)[:2] for span, length in zip(box, self.mask.shape, strict=True)]
         wide = (slice(None), *(slice(max(first - window // 2, 0), last + window // 2) for first, last in spans))
-        part = Frames(frames.envelope[wide].contiguous(), None if frames.valid is None else frames.valid[wide])
-        maps = next(map_chunks(lambda _: part, part.envelope.shape, plan, self.mask.device))
+        part = Prepared(frames.envelope[wide].contiguous(), None if frames.valid is None else frames.valid[wide])
+        maps = window_maps(part, names, (1, window, window))
         rows, lines = (
             slice(first - span.start, last - span.start) for (first, last), span in zip(spans, wide[1:], strict=True)
         )

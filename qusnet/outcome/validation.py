@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from qusnet.analysis.features import IDENTITY, IMAGES, LEVELS, FeatureSettings, chw_column, fra_column
 from qusnet.errors import InputError, unknown
 from qusnet.nets.heads import HEADS, Head
+from qusnet.outcome.features import IDENTITY, IMAGES, LEVELS, FeatureSettings, chw_column, fra_column
 from qusnet.scan.names import label_key
 from qusnet.texture.packets import fractal_path
 

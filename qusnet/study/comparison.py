@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import torch
 
-from qusnet.analysis.fitting import fit_records
 from qusnet.stats.laws import LAWS
 from qusnet.stats.sums import PatchSums
+from qusnet.study.fitting import fit_records
 
 
 def best_shares(fits: pd.DataFrame, without: Sequence[str] = ()) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""One pipeline from a scan to its maps. Windows and networks are its sources."""

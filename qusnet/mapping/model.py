@@ -1,0 +1,60 @@
+"""A trained model as users meet it: `load_model(...).predict(scan)`."""
+
+from pathlib import Path
+
+from qusnet.arrays import Array, device_for
+from qusnet.mapping.networks import DEFAULT_OVERLAP, NetworkSource, outputs_of
+from qusnet.mapping.pipeline import MapPipeline
+from qusnet.nets.base import Network
+from qusnet.nets.store import load_network, model_digest
+from qusnet.scan.scan import Scan
+
+
+class Model:
+    """A trained network, with the resampling that lets it read any scan.
+
+    `name` is what it was loaded from, and `digest` the SHA-256 of that file.
+    """
+
+    def __init__(self, network: Network, name: str = "", digest: str = "") -> None:
+        self.network, self.name, self.digest = network.eval(), name, digest
+        self._predictor = network.for_prediction()
+
+    def __repr__(self) -> str:
+        return f"Model({type(self.network).__name__}: {', '.join(self.outputs)})"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of its maps."""
+        return outputs_of(self.network)
+
+    def source(self, scan: Scan, short_name: str = "model", overlap: float = DEFAULT_OVERLAP) -> NetworkSource:
+        """For a `MapPipeline` of this scan."""
+        return NetworkSource(scan, self._predictor, short_name, overlap)
+
+    def predict(
+        self,
+        scan: Scan | Array,
+        mask: Array | None = None,
+        *,
+        overlap: float = DEFAULT_OVERLAP,
+        average: bool = False,
+        device: str | None = None,
+    ) -> dict[str, Array]:
+        """Maps on the scan's own (frames, depth, lines) grid, frame by frame. Padding and masked-out samples give NaN.
+
+        Args:
+            scan: A `Scan`, or an array to make one from.
+            mask: Samples outside it are hidden from the network. A 2D mask serves every frame.
+            overlap: How much a classifier's neighbouring patches overlap.
+            average: Return the mean over frames, (depth, lines).
+            device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
+        """
+        scan = scan if isinstance(scan, Scan) else Scan(scan)
+        sources = [self.source(scan, overlap=overlap)]
+        return MapPipeline(scan, sources, device_for(scan.source, device), mask, average=average).collect(scan.source)
+
+
+def load_model(name_or_path: str | Path) -> Model:
+    """Open a shipped model (``density`` or ``maps``), a run directory or a .safetensors file. No code is run."""
+    return Model(load_network(name_or_path), str(name_or_path), model_digest(name_or_path))

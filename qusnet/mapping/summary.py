@@ -1,0 +1,76 @@
+"""Summaries of maps within each label of a mask, gathered as the maps stream past."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qusnet.mapping.pipeline import MapPipeline
+from qusnet.quantities import FLAGS
+
+_KEPT = 1 << 21  # values per map that quartiles are taken of
+
+
+@dataclass
+class _Tally:
+    """Of one map within one label. The mean and deviation are exact; `kept` is an even sample for the quartiles."""
+
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    kept: list[NDArray] = field(default_factory=list)
+
+    def add(self, values: NDArray, keep_every: int) -> None:
+        wide = values.astype(np.float64)
+        self.count += len(wide)
+        self.total += wide.sum()
+        self.squares += np.square(wide).sum()
+        self.kept.append(wide[::keep_every].copy())
+
+    def statistics(self) -> dict[str, float]:
+        if not self.count:
+            return {"pixels": 0}
+        mean = self.total / self.count
+        lower, median, upper = np.percentile(np.concatenate(self.kept), [25, 50, 75])
+        return {
+            "pixels": self.count,
+            "mean": mean,
+            "deviation": max(self.squares / self.count - mean**2, 0) ** 0.5,
+            "lower_quartile": lower,
+            "median": median,
+            "upper_quartile": upper,
+        }
+
+
+class RegionSummary:
+    """For the maps of a pipeline. `names` are those of its labels; without a mask the whole scan is one region."""
+
+    def __init__(self, pipeline: MapPipeline, names: dict[int, str] | None) -> None:
+        self._names = names or {1: "whole scan"}
+        self._labels = pipeline.labels_on_maps
+        if self._labels is not None and pipeline.average:
+            self._labels = self._labels.max(0, keepdims=True)
+        self._keep_every = (math.prod(pipeline.shape) // _KEPT) | 1  # odd, so that it does not follow even columns
+        self._tallies: dict[tuple[int, str], _Tally] = defaultdict(_Tally)
+        self._frames_done = 0
+
+    def add(self, maps: dict[str, NDArray]) -> None:
+        """The next (frames, rows, columns) maps."""
+        labels, first = self._labels, self._frames_done
+        self._frames_done += len(next(iter(maps.values())))
+        if labels is not None and len(labels) > 1:
+            labels = labels[first : self._frames_done]
+        for label in self._names:
+            for name, values in maps.items():
+                if name != FLAGS:
+                    inside = np.isfinite(values) if labels is None else np.isfinite(values) & (labels == label)
+                    self._tallies[label, name].add(values[inside], self._keep_every)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {"region": self._names[label], "map": name, **tally.statistics()}
+            for (label, name), tally in self._tallies.items()
+        ]

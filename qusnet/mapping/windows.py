@@ -1,0 +1,195 @@
+"""Sliding windows as a source of maps."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qusnet.arrays import Array
+from qusnet.errors import InputError, sizes_text
+from qusnet.mapping.average import Average
+from qusnet.mapping.flags import Flag
+from qusnet.mapping.pipeline import Chunk, MapSource, Triple
+from qusnet.quantities import FLAGS
+from qusnet.scan.cell import Cell, measure_cell
+from qusnet.scan.geometry import Geometry
+from qusnet.scan.masks.mask import label_frames
+from qusnet.scan.prepared import Prepared
+from qusnet.scan.reference import gain_for
+from qusnet.scan.scan import Scan
+from qusnet.scan.sizes import Size, in_samples
+from qusnet.stats.catalogue import blank, lookup
+from qusnet.stats.kernels import backend
+from qusnet.stats.moments import u_statistic
+from qusnet.stats.patches import checked_patches
+from qusnet.stats.sums import Estimates, check_envelope
+from qusnet.stats.windows import WindowSums
+
+DEFAULT_WINDOW = "10cells"
+_COMPOUNDED_WINDOW = "1pulse"
+_MOST_COMPOUNDED = 32  # the method's authors use 7
+_FEWEST_SAMPLES = 4  # that have a kurtosis
+_CELL_FRAMES = 8  # of a bare envelope, on which its cell is measured
+
+
+@dataclass(frozen=True)
+class WindowSettings:
+    """See `parametric_maps`."""
+
+    window: Size | None = None
+    min_valid: float = 0.5
+    compound: int = 1
+    exponent: float = 1.0
+    compensate: bool = True
+    reference: Scan | None = None
+
+
+def check_window(window: Triple, shape: Sequence[int]) -> None:
+    """Refuse a window that does not fit (frames, depth, lines), or that holds too few samples."""
+    shown = slice(1, None) if window[0] == 1 else slice(None)
+    if any(size > limit for size, limit in zip(window, shape, strict=True)):
+        raise InputError(
+            f"the window ({sizes_text(window[shown])} samples) is larger than the scan ({sizes_text(shape[shown])})"
+        )
+    if math.prod(window) < _FEWEST_SAMPLES:
+        raise InputError(
+            f"the window ({sizes_text(window[shown])} samples) is too small; "
+            f"statistics need at least {_FEWEST_SAMPLES} samples"
+        )
+
+
+class WindowSource(MapSource):
+    """Statistics in a window centred on each sample. Each label is mapped apart, so that no window mixes two.
+
+    Attributes:
+        windows: In samples; the maps of several are averaged.
+    """
+
+    title = "sliding windows"
+    prefix = "window"
+
+    def __init__(
+        self, data: Scan | Tensor, names: str | Iterable[str], settings: WindowSettings, mask: Array | None = None
+    ) -> None:
+        """`mask` only serves to measure the cell of a bare envelope, which may hold anything outside it."""
+        self.names = (names,) if isinstance(names, str) else tuple(names)
+        self.settings = settings
+        lookup((name for name in self.names if name != FLAGS), settings.exponent)
+        if not 0 <= settings.min_valid <= 1:
+            raise InputError(f"min_valid is a fraction between 0 and 1, not {settings.min_valid}")
+        if isinstance(data, Scan):
+            self.windows = _windows(settings, data.shape, data.geometry, lambda: data.cell)
+        else:
+            self.windows = _windows(settings, data.shape, Geometry(), cache(lambda: _cell_of_envelope(data, mask)))
+        if settings.reference is not None and not isinstance(data, Scan):
+            raise InputError("normalising by a reference needs a Scan, not a bare envelope")
+        self.span = max(window[0] for window in self.windows)
+        self._gain = gain_for(data, settings.compensate, settings.reference) if isinstance(data, Scan) else None
+
+    def maps(self, chunk: Chunk) -> Estimates:
+        if len(self.windows) == 1:
+            return self._of_window(chunk, self.windows[0])
+        mean = Average()
+        for window in self.windows:
+            mean.add({name: values[None] for name, values in self._of_window(chunk, window).items()})
+        return mean.result()
+
+    def _of_window(self, chunk: Chunk, window: Triple) -> Estimates:
+        covered = chunk.around_centres(window[0])
+        whole = chunk.frames.divided_by(self._gain)
+        frames = Prepared(whole.envelope, whole.valid, whole.clipped)[covered]
+
+        def within(inside: Tensor | None) -> Estimates:
+            return window_maps(frames, self.names, window, chunk.stride, inside, self.settings)
+
+        labels = chunk.labels_of(covered)
+        if labels is None:
+            return within(None)
+        first, *others = chunk.label_values or [1]  # an empty mask still gives its maps of NaN
+        maps = within(labels == first)
+        at_centres = chunk.labels_of(chunk.centres)
+        assert at_centres is not None
+        for label in others:
+            own = at_centres[:, :: chunk.stride[1], :: chunk.stride[2]] == label
+            maps = {name: torch.where(own, values, maps[name]) for name, values in within(labels == label).items()}
+        return maps
+
+
+def _windows(
+    settings: WindowSettings, shape: Sequence[int], geometry: Geometry, cell: Callable[[], Cell]
+) -> list[Triple]:
+    if not isinstance(settings.compound, Integral) or not 1 <= settings.compound <= _MOST_COMPOUNDED:
+        raise InputError(f"compound is a number of windows from 1 to {_MOST_COMPOUNDED}, not {settings.compound}")
+    default = _COMPOUNDED_WINDOW if settings.compound > 1 else DEFAULT_WINDOW
+    size = default if settings.window is None else settings.window
+    _, depth, lines = shape
+    windows = [in_samples(size, geometry, cell, depth / 2, times) for times in range(1, settings.compound + 1)]
+    if settings.window is None:  # the default shrinks to fit
+        windows = [(1, min(height, depth), min(width, lines)) for _, height, width in windows]
+    for window in windows:
+        check_window(window, shape)
+    return windows
+
+
+def _cell_of_envelope(envelope: Tensor, mask: Array | None) -> Cell:
+    chosen = slice(None, None, len(envelope) // _CELL_FRAMES + 1)
+    frames = envelope[chosen].contiguous()
+    inside = None if mask is None else np.broadcast_to(label_frames(mask, envelope.shape), envelope.shape)[chosen]
+    sums, _ = checked_patches(frames[None], inside)
+    return measure_cell(sums.rows.view_as(frames))  # with NaN outside the mask
+
+
+def window_maps(
+    frames: Prepared,
+    names: Sequence[str],
+    window: Triple,
+    stride: Triple = (1, 1, 1),
+    inside: Tensor | None = None,
+    settings: WindowSettings = WindowSettings(),
+) -> Estimates:
+    """Maps of every window that lies within the frames; depth and lines are mirrored at their borders.
+
+    `inside` broadcasts against the frames, and is false for samples that no window may see.
+    """
+    envelope, valid = frames.envelope, frames.valid
+    if inside is not None:
+        valid = inside.expand_as(envelope) if valid is None else inside & valid
+    if valid is not None:
+        envelope = torch.where(valid, envelope, torch.nan)
+    limits = backend(envelope.device).extremes(envelope.flatten(1))
+    check_envelope(limits, envelope[0].numel() if valid is None else valid.flatten(1).sum(1))
+    sums = WindowSums(envelope, limits, window, stride)
+
+    flags = {} if valid is None or sums.complete else _without_values(sums, valid, settings.min_valid)
+    if flags:
+        sums.wanted = ~(flags[Flag.OUTSIDE] | flags[Flag.TOO_FEW])
+    statistics = lookup(name for name in names if name != FLAGS)
+    maps = {name: statistic(sums, settings.exponent) for name, statistic in statistics.items()}
+    if sums.wanted is not None:
+        maps = {name: blank(values, ~sums.wanted) for name, values in maps.items()}
+
+    if FLAGS in names:
+        flags[Flag.CONSTANT] = u_statistic(sums).isnan() & (sums.count > 1)
+        if frames.clipped is not None:
+            hits = torch.where(frames.clipped, envelope, torch.nan)
+            hit_sums = WindowSums(hits, backend(hits.device).extremes(hits.flatten(1)), window, stride)
+            flags[Flag.CLIPPED] = hit_sums.fraction > 0
+        maps[FLAGS] = torch.stack([where.to(torch.uint8) * int(flag) for flag, where in flags.items()]).sum(
+            0, dtype=torch.uint8
+        )
+    return maps
+
+
+def _without_values(sums: WindowSums, valid: Tensor, min_valid: float) -> dict[Flag, Tensor]:
+    """The (frames, rows, columns) windows whose centre is not valid, and those with too few samples that are."""
+    span, stride = sums.window[0], sums.stride
+    centres = valid[span // 2 : len(valid) - (span - 1) // 2]
+    return {
+        Flag.OUTSIDE: ~centres[:: stride[0], :: stride[1], :: stride[2]],
+        Flag.TOO_FEW: sums.count < max(min_valid * math.prod(sums.window), _FEWEST_SAMPLES),
+    }

@@ -1,0 +1,1 @@
+"""Predicting an outcome from the texture of tumours: features, folds and the model."""

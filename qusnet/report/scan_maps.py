@@ -1,0 +1,116 @@
+"""The pictures and the page of one scan's maps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from qusnet.mapping.flags import Flag
+from qusnet.mapping.model import Model
+from qusnet.mapping.pipeline import MapPipeline
+from qusnet.mapping.windows import WindowSource
+from qusnet.quantities import FLAGS
+from qusnet.report.describe import describe, size_text
+from qusnet.report.overlay import Canvas
+from qusnet.report.page import Page
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.scan import Scan
+from qusnet.stats.catalogue import described
+
+_LINE_COLOURS = 10  # in matplotlib's cycle
+
+
+@dataclass(frozen=True)
+class MappedScan:
+    """A scan whose pipeline has run.
+
+    Attributes:
+        frame: The scan's frame that is pictured.
+        pictured_maps: Its (rows, columns) maps by name, or their means over all frames.
+        regions: Rows of the table of regions.
+    """
+
+    scan: Scan
+    mask: Mask | None
+    pipeline: MapPipeline
+    windows: WindowSource
+    models: Sequence[Model]
+    frame: int
+    pictured_maps: Mapping[str, NDArray]
+    regions: Sequence[Mapping[str, Any]]
+
+
+def write_report(mapped: MappedScan, folder: Path, title: str) -> None:
+    """`report.html`, and each of its pictures as a PNG file."""
+    page = Page(title)
+    assert mapped.pipeline.pictured is not None
+    canvas = Canvas(mapped.scan, mapped.pipeline.pictured)
+    pictures = {"b_mode": _add_b_mode(page, canvas, mapped)} | _add_overlays(page, canvas, mapped)
+    for name, png in pictures.items():
+        (folder / f"{name}.png").write_bytes(png)
+    if not canvas.converter.is_physical:
+        page.notes.append(
+            "The scan's geometry is unknown, so axes count samples. "
+            "Give --fs and --pitch (and --radius) for millimetres."
+        )
+    page.add_table("Regions", mapped.regions, "Over all frames.")
+    page.add_table("Scan", [{"fact": name, "value": text} for name, text in describe(mapped.scan).items()])
+    page.add_table("Settings", [{"setting": name, "value": text} for name, text in _settings(mapped)])
+    page.write(folder / "report.html")
+
+
+def _add_b_mode(page: Page, canvas: Canvas, mapped: MappedScan) -> bytes:
+    figure, axis = canvas.b_mode()
+    if mask := mapped.mask:
+        labels = canvas.converter.nearest(mask.labels[mapped.frame if len(mask.labels) > 1 else 0])
+        for label in mask.names:
+            canvas.outline(axis, labels == label, f"C{label % _LINE_COLOURS}")
+    frames = mapped.scan.shape[0]
+    caption = f"Frame {mapped.frame} of {frames}, counted from 0." if frames > 1 else ""
+    return page.add_figure("B-mode", figure, caption).png
+
+
+def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan) -> dict[str, bytes]:
+    pipeline = mapped.pipeline
+    stride = pipeline.stride[1:]
+    clipped = mapped.pictured_maps[FLAGS] & Flag.CLIPPED > 0
+    hatched = None
+    if clipped.any():
+        hatched = canvas.converter.nearest(clipped, stride)
+        page.notes.append(
+            f"Red hatching marks the {clipped.mean():.1%} of windows that hold clipped samples; "
+            "their values are biased."
+        )
+    pictures = {}
+    for name, values in mapped.pictured_maps.items():
+        if name != FLAGS:
+            source, own_name = pipeline.origins[name]
+            quantity = described(own_name)
+            figure = canvas.overlay(quantity, canvas.converter.nearest(values, stride), hatched)
+            caption = f"From {source.title}{', averaged over frames' if pipeline.average else ''}."
+            pictures[name] = page.add_figure(quantity.label, figure, caption).png
+    return pictures
+
+
+def _settings(mapped: MappedScan) -> list[tuple[str, str]]:
+    rows = []
+    for model in mapped.models:
+        rows += [("model", f"{model.name}: {model!r}"), ("its file's SHA-256", model.digest)]
+    if mapped.models:
+        rows.append(("depth gain, for models", "removed"))
+    if set(mapped.windows.names) == {FLAGS}:
+        return rows
+
+    settings = mapped.windows.settings
+    slices, depth, lines = mapped.windows.windows[-1]
+    window = size_text(mapped.scan, depth, lines)
+    if slices > 1:
+        window = f"{slices} slices x {window}"
+    if settings.compound > 1:
+        window += f", the largest of {settings.compound}"
+    gain = "removed" if settings.compensate else "left in"
+    if settings.reference:
+        gain = "divided by the reference phantom's"
+    return [*rows, ("window", window), ("depth gain, for windows", gain)]
