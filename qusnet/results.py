@@ -18,6 +18,7 @@ from qusnet.files import FILE_SCRATCH, LOCK_SUFFIX, PARTIAL, WriteError, locked,
 SETTINGS = "settings.json"
 """Every result folder's record: the command that made it, its settings, and which files are its own."""
 _LIBRARIES = ("torch", "numpy", "numba")  # whose versions can change a number
+_LEFT_BY_DESKTOPS = (".DS_Store", "Thumbs.db", "desktop.ini")
 _VERSION_1_COMMANDS = {"facts": "map", "notes": "fit", "features": "features", "positive": "predict"}
 """Version 1 does not name its command, but each of these wrote a key that no other did."""
 
@@ -117,7 +118,7 @@ def _blamed_on(folder: Path, scratch: Path) -> Iterator[None]:
 def _replaceable(folder: Path, command: str, overwrite: bool) -> set[str]:
     """The names of the files in `folder` that the new result replaces. A folder that it may not use is refused."""
     present = {path.name for path in folder.iterdir()} if folder.exists() else set()
-    if all(name.startswith(PARTIAL) for name in present):
+    if all(name.startswith(PARTIAL) or name in _LEFT_BY_DESKTOPS for name in present):
         return set()
     record = read_record(folder)
     if record is None:

@@ -51,18 +51,39 @@ def test_cohort_tables_as_people_save_them(tmp_path, text):
     ] * 2
 
 
-@pytest.mark.parametrize("heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "tumour", ""])
+@pytest.mark.parametrize("heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "label", ""])
 def test_masks_under_another_heading_are_never_ignored(table, heading):
     with pytest.raises(InputError, match="seems to hold masks"):
         table(f"scan,{heading},patient", "a.npy,mask.npy,1")
-    with pytest.raises(InputError, match="seems to hold masks"):
-        table(f"scan,{heading},patient,mask", "a.npy,mask.npy,1,")
+    with pytest.raises(InputError, match="its mask is empty"):
+        table(f"scan,{heading},patient,mask", "a.npy,mask.npy,1,#N/A")
     assert table(f"scan,{heading},patient,mask", "a.npy,mask.npy,1,whole")[0].mask is None
+
+
+@pytest.mark.parametrize("cells", [("a.roi", "b.roi"), ("mask", "mask")])
+def test_regions_that_cannot_be_read_are_not_ignored_either(table, cells):
+    with pytest.raises(InputError, match="roi seems to hold masks"):
+        table("scan,roi", f"a.npy,{cells[0]}", f"b.npy,{cells[1]}")
+
+
+def test_an_excel_table(tmp_path, table):
+    rows = [["My study"], [], ["Patient", "Scan", "Mask", "Label", "Frame", "fs"]]
+    rows += [[7, "a.npy", "mask.npy", 1, 2, 4e7], ["007", "b.npy", "whole", 0.0, None, "40 MHz"]]
+    pd.DataFrame(rows).to_excel(tmp_path / "cohort.xlsx", header=False, index=False)
+    entries = read_cohort(tmp_path / "cohort.xlsx")
+    assert [(entry.patient, entry.label, entry.frame, entry.facts) for entry in entries] == [
+        ("7", "1", 2, {"fs": 4e7}),
+        ("7", "0", None, {"fs": 4e7}),
+    ]
+    scan, mask = entries[0].open()
+    np.testing.assert_array_equal(scan.data, RF[2:3])
+    assert mask.labels.sum() == 2000 and entries[1].where.endswith("row 5")
 
 
 def test_other_columns_do_not_matter(table):
     assert (
-        len(table("scan,roi,mask_area,liver segment,earlier scan,backup", "a.npy,left lobe,12.5,IV,b.npy,a.npy")) == 1
+        len(table("scan,roi,mask_area,liver segment,earlier scan,reader_masked", "a.npy,left lobe,12.5,IV,b.npy,yes"))
+        == 1
     )
 
 
@@ -100,7 +121,7 @@ def test_patients_who_differ_only_in_accents_are_asked_about(table):
 
 @pytest.mark.parametrize(
     "copy",
-    [RF[2], RF[2:5], RF[1].astype(np.float32) * 1e-9, (RF[0] + 2048).round().astype(np.int16), RF[0].T],
+    [RF[2], RF[2:5], RF[1].astype(np.float32) * 1e-9, (RF[0] + 2048).round().astype(np.int16), -RF[0].T],
     ids=["one frame", "overlapping frames", "another gain", "rounded", "transposed"],
 )
 def test_copied_frames_are_found_in_any_file(tmp_path, table, copy):

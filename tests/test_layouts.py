@@ -110,10 +110,52 @@ def test_direction_units_and_the_users_word(tmp_path):
     assert_geometry(load_scan(path, pitch=1e-4, fs=7.7e6), pitch=1e-4, depth_step=1e-4)
     assert load_scan(path, depth_axis=1).shape == (1, 120, 96)
 
+
+def test_a_grid_that_names_no_unit(tmp_path):
+    millimetres = {"iq": IQ[0], "x": X * 1e3, "z": Z * 1e3}
+    assert_geometry(load_scan(save(tmp_path / "rate.mat", millimetres | {"fs": 15.4e6})), **LINEAR)
+    assert_geometry(load_scan(save(tmp_path / "pitch.mat", millimetres | {"pitch": 2e-4})), **LINEAR)
+    counted = {"iq": IQ[0], "x": np.arange(120), "z": np.arange(96), "fs": 15.4e6, "pitch": 2e-4}
+    assert_geometry(load_scan(save(tmp_path / "counted.mat", counted)), depth_step=5e-5, pitch=2e-4)
+    with h5py.File(save(tmp_path / "a.h5", millimetres), "a") as file:
+        file["x"].attrs["units"] = file["z"].attrs["units"] = "millimetres"
+        file["iq"].attrs["class"] = "bénin"
+    assert_geometry(load_scan(tmp_path / "a.h5"), **LINEAR)
+
     # Millimetres or wavelengths? Nothing says, and the rate is not the grid's either.
-    scan = load_scan(save(tmp_path / "b.mat", {"iq": IQ[0], "x": X * 1e3, "z": Z * 1e3, "fs": 20e6}))
+    scan = load_scan(save(tmp_path / "unknown.mat", millimetres | {"fs": 20e6}))
     assert_geometry(scan, depth_step=None, pitch=None)
-    assert "not in metres" in " ".join(scan.notes)
+    assert "no known unit" in " ".join(scan.notes)
+
+
+def test_depths_alone_interleaved_iq_and_other_radii(tmp_path):
+    others = {"fs": 40e6, "pitch": 3e-4, "lesion": {"radius": 4e-3}}
+    scan = load_scan(save(tmp_path / "a.mat", {"iq": IQ[0].T, "depth_axis": Z} | others))
+    np.testing.assert_array_equal(scan.data[0], IQ[0])
+    assert_geometry(scan, depth_step=5e-5, start_depth=0.012, pitch=3e-4, angle_step=None)
+    interleaved = np.stack([IQ[0].real, IQ[0].imag], 1).reshape(192, 120)
+    scan = load_scan(save(tmp_path / "b.mat", {"data": interleaved, "x": X, "z": Z, "fs": 40e6}), signal="iq")
+    np.testing.assert_array_equal(scan.data[0], IQ[0])
+    assert_geometry(scan, **LINEAR)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_a_longer_cine_in_matlab(tmp_path, order):
+    cine = np.tile(RF, (3, 1, 1))
+    np.testing.assert_array_equal(load_scan(save(tmp_path / "a.mat", {"rf": cine.transpose(order)})).data, cine)
+
+
+def test_the_time_of_the_echoes_is_no_length_and_no_cine(tmp_path):
+    scan = load_scan(write_nrrd(tmp_path / "a.nrrd", RF[0].T, "kinds: time space", "spacings: 0.025 0.2"))
+    assert scan.shape == (1, 200, 40)
+    assert_geometry(scan, depth_step=None, pitch=2e-4)
+
+
+def test_nifti_that_scales_its_integers(tmp_path):
+    content = bytearray(write_itk(tmp_path / "a.nii", RF.swapaxes(1, 2)).read_bytes())
+    content[112:116] = np.float32(0.5).tobytes()  # scl_slope
+    (tmp_path / "a.nii").write_bytes(content)
+    np.testing.assert_array_equal(load_scan(tmp_path / "a.nii").data, RF / 2)
 
 
 def test_a_fan_from_its_pixels(tmp_path):
@@ -138,6 +180,7 @@ def test_unclear_axes_are_asked_for(tmp_path):
     "header",
     [
         ["kinds: domain domain time", "spacings: 0.002 0.02 0.03", 'units: "cm" "cm" "s"'],
+        ["spacings: 0.02 0.2 0.03", 'units: "mm" "mm" "s"'],
         ["kinds: domain domain list", "spacings: 20 200 nan", 'units: "um" "um" ""'],
         ["kinds: space space time", "space dimension: 3", "space directions: (0.02,0,0) (0,0.2,0) (0,0,0.03)"],
         ["kinds: domain domain list", "space dimension: 2", "space directions: (2e-5,0) (0,2e-4) none"],
@@ -194,7 +237,9 @@ def test_siemens_line_positions(tmp_path):
 
 
 @CONTAINERS
-@pytest.mark.parametrize("parts", [("I", "Q"), ("iq_real", "iq_imag"), ("dataRe", "dataIm"), ("I_data", "Q_data")])
+@pytest.mark.parametrize(
+    "parts", [("I", "Q"), ("iq_real", "iq_imag"), ("dataRe", "dataIm"), ("I_data", "Q_data"), ("iqreal", "iqimag")]
+)
 def test_iq_in_two_parts(tmp_path, name, parts):
     path = save(tmp_path / name, dict(zip(parts, (IQ[0].real, IQ[0].imag), strict=True)))
     for variable in (None, parts[0]):
@@ -242,6 +287,8 @@ def test_cines_in_cells(tmp_path, name):
     scan = load_scan(save(tmp_path / name, {"s": {"frames": cells(*IQ), "fs": 5e6}, "roi": np.ones((96, 120))}))
     np.testing.assert_array_equal(scan.data, IQ)
     np.testing.assert_array_equal(load_scan(tmp_path / name, variable="frames[2]").data[0], IQ[2])
+    savemat(tmp_path / "dropped.mat", {"rf": cells(RF[0], np.zeros((0, 0)), RF[2])})
+    np.testing.assert_array_equal(load_scan(tmp_path / "dropped.mat").data, [RF[0], 0 * RF[1], RF[2]])
     with pytest.raises(InputError, match="choose one with variable"):
         load_scan(save(tmp_path / f"b{name}", {"rf": cells(RF[0], RF[1, :150])}))
 
@@ -261,6 +308,8 @@ def test_a_struct_array_is_a_cine_only_by_name(tmp_path):
         {"data": {"raw_data": RF}},
         {"ChannelData": {"samples": RF[0]}},
         {"RF": RF[0], "param": {"Nelements": 40, "TXdelay": np.zeros(40)}},
+        {"echoes": RF[0], "TX": {"Delay": np.zeros(40)}, "Trans": {"numelements": 40}},
+        {"real": RF[0], "probe_geometry": np.zeros((3, 40))},
         {"sig": RF, "tx_delays": np.random.default_rng(0).random((11, 40))},
     ],
     ids=lambda variables: next(iter(variables)),
@@ -278,6 +327,8 @@ def test_channel_data_in_cells_by_variable_and_by_file_name(tmp_path):
         for variable in (None, "RcvData[1]"):
             with pytest.raises(InputError, match="channel data"):
                 load_scan(save(tmp_path / name, {"RcvData": cells(large, large)}), variable=variable)
+    with pytest.raises(InputError, match="channel data"):
+        load_scan((tmp_path / "a73.mat").rename(tmp_path / "renamed.h5"))
     np.save(tmp_path / "p1_channel_data.npy", RF)
     with pytest.raises(InputError, match="channel data"):
         load_scan(tmp_path / "p1_channel_data.npy")

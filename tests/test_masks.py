@@ -78,6 +78,8 @@ def test_a_stack_has_a_page_for_each_frame(tmp_path, volume, suffix, order):
 def test_masks_in_a_matlab_file_beside_the_scan(tmp_path):
     savemat(tmp_path / "a.mat", {"rf": cells(*RF), "roi": cells(*LABELS)})
     np.testing.assert_array_equal(load_mask(tmp_path / "a.mat", load_scan(tmp_path / "a.mat")).labels, LABELS)
+    savemat(tmp_path / "one.mat", {"roi": cells(np.zeros((0, 0)), FLAT, np.zeros((0, 0)))})
+    np.testing.assert_array_equal(load_mask(tmp_path / "one.mat", RF.shape).labels.any((1, 2)), [False, True, False])
     savemat(tmp_path / "b.mat", {"rf": RF[0], "cyst": FLAT == 1, "liver": FLAT == 2})
     assert load_mask(tmp_path / "b.mat", load_scan(tmp_path / "b.mat")).names == {1: "cyst", 2: "liver"}
 
@@ -140,6 +142,19 @@ def test_a_picture_of_another_size_is_not_a_crop(tmp_path):
         load_mask(write(tmp_path / "mask.mha", np.ones((3, 30, 100), np.uint8)), scan)
 
 
+def test_a_mask_that_copies_the_numbers_of_a_scan_in_centimetres(tmp_path):
+    header = [
+        "space dimension: 2",
+        "space directions: (0.002,0) (0,0.02)",
+        "space origin: (1,2)",
+        'space units: "cm" "cm"',
+    ]
+    scan = load_scan(write_nrrd(tmp_path / "scan.nrrd", RF[0].T, *header))
+    for scale in (1, 10):
+        path = write_itk(tmp_path / "mask.nii", FLAT.T, (0.002 * scale, 0.02 * scale), (scale, 2 * scale))
+        np.testing.assert_array_equal(load_mask(path, scan).labels[0], FLAT)
+
+
 def slicer(path, layers, *segments):
     """Cropped to depth 10-180 and lines 5-36, in the RAS space of older files."""
     cropped = np.stack(layers, 3)[:, 10:180, 5:36].swapaxes(1, 2)
@@ -194,10 +209,18 @@ def test_other_ways_to_store_inside(tmp_path):
 def test_pictures_that_could_mean_either_are_refused(tmp_path):
     inverted = Image.fromarray(DISC * np.uint8(255)).convert("P")
     inverted.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
-    with pytest.raises(InputError, match="inverted"):
+    with pytest.raises(InputError, match="black on white"):
         picture(tmp_path, inverted)
-    with pytest.raises(InputError, match="no black or transparent background"):
-        picture(tmp_path, 255 - painted((DISC, (0, 255, 255))))
+    with pytest.raises(InputError, match="black on white"):
+        picture(tmp_path, ~DISC)
+    yellow_on_purple = Image.fromarray(painted((DISC, (253, 231, 37)), (~DISC, (68, 1, 84))))
+    background_last = yellow_on_purple.quantize(2)
+    background_last = (
+        background_last.remap_palette([1, 0]) if background_last.getpixel((0, 0)) == 0 else background_last
+    )
+    for image in (yellow_on_purple, background_last, 255 - painted((DISC, (0, 255, 255))), DISC * np.uint8(200) + 30):
+        with pytest.raises(InputError, match="no black or transparent background"):
+            picture(tmp_path, image)
     b_mode = (np.abs(speckle((160, 120))) * 100 * DISC).clip(0, 255).astype(np.uint8)
     for path in (write(tmp_path / "b_mode.png", b_mode), write(tmp_path / "b_mode.npy", b_mode)):
         with pytest.raises(InputError, match="shades"):

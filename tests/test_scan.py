@@ -152,6 +152,12 @@ def test_dark_pictures_are_refused(cell, black):
             Scan(picture)
 
 
+def test_an_envelope_with_a_noise_gate_is_no_picture():
+    envelope = np.abs(speckle((800, 200)))
+    for gated in (np.where(envelope < 0.3, 0, envelope), (envelope * 80 - 24).clip(0, 255).astype(np.uint8)):
+        assert Scan(gated).signal == "envelope"
+
+
 @pytest.mark.parametrize("scatterers", [0.3, 1, None])
 @pytest.mark.parametrize("mean", [0.7, 2, 6, 40])
 def test_faint_and_sparse_8_bit_envelopes_are_not_pictures(scatterers, mean):

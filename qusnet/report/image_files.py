@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from qusnet.scan.layout import Space
 from qusnet.scan.scan import Scan
 
-_NIFTI_HEADER_BYTES = 352
-
 
 @dataclass(frozen=True)
 class MapGrid:
@@ -96,7 +94,7 @@ def write_nifti(folder: Path, maps: Mapping[str, NDArray], grid: MapGrid) -> Non
 def _write_image(path: Path, values: NDArray, grid: MapGrid, all_frames_as_one: bool) -> None:
     import SimpleITK as sitk
 
-    from qusnet.scan.readers.itk_files import quiet
+    from qusnet.scan.readers.itk_files import NIFTI_HEADER_BYTES, quiet
 
     stored = grid.scan.image_layout.in_stored_order(values.view(np.uint8) if values.dtype == bool else values)
     image = sitk.GetImageFromArray(stored, isVector=False)
@@ -108,7 +106,7 @@ def _write_image(path: Path, values: NDArray, grid: MapGrid, all_frames_as_one: 
     plain = path.with_suffix("")
     with quiet():
         sitk.WriteImage(image, plain)
-    if not plain.exists() or plain.stat().st_size < _NIFTI_HEADER_BYTES + values.nbytes:
+    if not plain.exists() or plain.stat().st_size < NIFTI_HEADER_BYTES + values.nbytes:
         raise OSError(f"{path.name} was cut short; the disk may be full")
     with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as packed:
         shutil.copyfileobj(source, packed)

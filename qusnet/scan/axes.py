@@ -95,11 +95,20 @@ def find_axes(array: Stored, reading: Reading, stated: StatedAxes) -> tuple[int 
     others = [axis for axis in free if axis != depth]
     if len(others) == 1:
         return frames, depth, others[0]
-    # Frames come last after a leading depth, as in MATLAB, and otherwise first, unless that leaves next to no lines.
-    frames, lines = others[::-1] if depth == free[0] else others
-    if array.shape[lines] < _FEWEST_LINES <= array.shape[frames]:
-        frames, lines = lines, frames
+    frames, lines = _frames_and_lines(array.shape, depth, others, reading.container)
+    reading.notes.append(f"axis {frames} is taken as frames")
     return frames, depth, lines
+
+
+def _frames_and_lines(shape: tuple[int, ...], depth: int, others: list[int], container: Container) -> tuple[int, int]:
+    """Frames come last after a leading depth, as in MATLAB, and else first, unless that leaves next to no lines."""
+    first, last = others
+    frames, lines = (last, first) if depth < first else (first, last)
+    # With depth in the middle, MATLAB puts frames last and SciPy's `savemat` of a NumPy cine puts them first.
+    could_be_either = container == "matlab" and first < depth < last
+    if shape[lines] < shape[frames] and (could_be_either or shape[lines] < _FEWEST_LINES <= shape[frames]):
+        return lines, frames
+    return frames, lines
 
 
 def _customary_depth_axis(free: list[int], container: Container) -> int:

@@ -1,6 +1,8 @@
 """Cohort tables: which scans, masks, patients and labels a study has."""
 
+import glob
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -24,7 +26,9 @@ WHOLE = "whole"
 """In the mask column: this row has no mask, and that is meant."""
 _WHOLE_NUMBERS = ("frame", "mask_depth_axis", *AXIS_OPTIONS)
 _TRUTH_VALUES = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
-_REGION_WORD = re.compile(r"(?<![a-z])(rois?|segs?|segmentations?|contours?|annotations?)(?![a-z])")
+_REGION_WORD = re.compile(r"mask|(?<![a-z])(rois?|segs?|segmentations?|contours?|annotations?)(?![a-z])")
+_FILE_SUFFIX = re.compile(r"\.[a-z][a-z\d]{1,4}", re.IGNORECASE)
+_CELLS_TRIED = 3  # of each column; trying one can mean opening a scan
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
     with row.blamed():
         for name in ("scan", *required):
             if name not in cells:
-                hint = f", unlike other rows'; write {WHOLE} to use whole frames" if name == "mask" else ""
+                hint = f"; write {WHOLE} to use whole frames" if name == "mask" else ""
                 raise InputError(f"its {name} is empty{hint}")
         paths = {name: _path_in(table, cells[name]) for name in ("scan", "mask", "truth") if name in cells}
         if cells.get("mask", "").casefold() == WHOLE:
@@ -159,26 +163,25 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
 
 
 def _holds_masks(heading: str, cell: str, entry: Entry, table: Path) -> bool:
-    """Whether a column that qusnet does not know is meant as the masks, going by its heading and one filled cell."""
-    if "mask" in heading and not re.fullmatch(r"[-+\d.,e ]+", cell):  # a number is something like its area
-        return True
+    """Whether another column is meant as the masks, going by its heading and one filled cell."""
     path = _path_in(table, cell)
-    if suffix_of(path) not in MASK_SUFFIXES:
-        return False
-    if _REGION_WORD.search(heading):
-        return True
-    with suppress(InputError):
-        return replace(entry, mask=path).open()[1] is not None
+    if _REGION_WORD.search(heading) and cell.casefold() not in _TRUTH_VALUES:
+        names_a_file = bool(_FILE_SUFFIX.fullmatch(path.suffix)) or any(path.parent.glob(f"{glob.escape(path.name)}.*"))
+        if names_a_file:
+            return True
+    if suffix_of(path) in MASK_SUFFIXES:
+        with suppress(InputError):
+            return replace(entry, mask=path).open()[1] is not None
     return False
 
 
 def _refuse_stray_masks(table: Path, entries: list[Entry], rows: list[dict[str, str]]) -> None:
     """Whole frames would otherwise be analysed in the masks' place."""
-    tried = set(COLUMNS)
+    tries: Counter[str] = Counter()
     for entry, cells in zip(entries, rows, strict=True):
-        for heading in cells.keys() - tried:
-            tried.add(heading)
-            if _holds_masks(heading, cells[heading], entry, table):
+        for heading in cells.keys() - {"scan"}:
+            tries[heading] += 1
+            if tries[heading] <= _CELLS_TRIED and _holds_masks(heading, cells[heading], entry, table):
                 raise InputError(
                     f"{table}: the column {heading or 'without a heading'} seems to hold masks; call it mask, "
                     f"or add a mask column that says {WHOLE} to use whole frames"
@@ -235,8 +238,8 @@ def _check_headings(headings: list[str], required: Sequence[str]) -> None:
             )
 
 
-def _body(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]:
-    """The filled cells by heading of each row below the headings, by the row's number."""
+def _body(path: Path, required: Sequence[str]) -> tuple[list[str], dict[int, dict[str, str]]]:
+    """The headings; and the filled cells by heading of each row below them, by the row's number."""
     rows = _table_rows(path)
     start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(_heading, cells)), None)
     if start is None:
@@ -257,7 +260,7 @@ def _body(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]:
         body[number] = _filled(dict(zip(headings, cells, strict=False)))
     if not 0 < len(body) <= MAX_ROWS:
         raise InputError(f"it has {len(body)} rows below its headings; a cohort has between 1 and {MAX_ROWS:,}")
-    return body
+    return headings, body
 
 
 def read_cohort(path: str | Path, required: Sequence[str] = ()) -> list[Entry]:
@@ -266,9 +269,9 @@ def read_cohort(path: str | Path, required: Sequence[str] = ()) -> list[Entry]:
     if suffix_of(path) == ".mat":
         return _with_one_spelling(_oasbud(path), named_patients=True)
     with reading_from(path):
-        body = _body(path, required)
+        headings, body = _body(path, required)
     rows = list(body.values())
-    has_masks = any("mask" in cells for cells in rows)
+    has_masks = "mask" in headings
     required = [*required, "mask"] if has_masks else required
     entries = [_entry(path, number, cells, required) for number, cells in body.items()]
     if not has_masks:

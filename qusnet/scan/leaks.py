@@ -21,7 +21,7 @@ _COMPARED_AT_ONCE = 1 << 26  # pairs of frames, which bounds the memory
 def fingerprint(frame: NDArray) -> NDArray:
     """(places,) int8: whether a (depth, lines) frame rises or falls along depth at places that its shape fixes.
 
-    That is the speckle's own pattern, so it survives a change of gain, offset, number type and file format.
+    That is the speckle's own pattern, so it survives a change of gain, sign, offset, number type and file format.
     """
     depth, lines = frame.shape
     random = np.random.default_rng((depth, lines))
@@ -44,7 +44,7 @@ def copies(fingerprints: NDArray) -> Iterator[tuple[int, int]]:
     step = max(_COMPARED_AT_ONCE // max(len(unit), 1), 1)
     for start in range(0, len(unit), step):
         agreement = unit[start : start + step] @ unit[: start + step].T
-        for later, earlier in np.argwhere(np.tril(agreement > _SAME, start - 1)):
+        for later, earlier in np.argwhere(np.tril(np.abs(agreement) > _SAME, start - 1)):
             yield int(earlier), int(later) + start
 
 

@@ -13,6 +13,7 @@ from qusnet.scan.axes import StatedAxes, find_axes, find_iq_axis
 from qusnet.scan.facts import FACTS
 from qusnet.scan.layout import Layout
 from qusnet.scan.readers.channels import refuse_channel_name
+from qusnet.scan.readers.pixel_grid import PixelGrid
 from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.scan import Scan
 from qusnet.scan.stored import Stored
@@ -100,7 +101,7 @@ def _layout(array: Stored, reading: Reading, stated: StatedAxes, moved: bool) ->
     paired = array if iq_axis is None else array.paired(iq_axis)
     axes = find_axes(paired, reading, stated)
     _, depth_axis, line_axis = axes
-    if reading.grid and reading.grid.shape != (paired.shape[depth_axis], paired.shape[line_axis]):
+    if reading.grid and not reading.grid.fits(paired.shape[depth_axis], paired.shape[line_axis]):
         reading.notes.append("the file's pixel grid does not fit these axes, and is ignored")
         reading.grid = None
     grid = reading.grid
@@ -115,6 +116,18 @@ def _layout(array: Stored, reading: Reading, stated: StatedAxes, moved: bool) ->
     )
 
 
+def _with_grid(facts: dict[str, Any], grid: PixelGrid) -> dict[str, Any]:
+    """Beside a pixel grid, a rate is usually the channels', and a radius or a pitch the probe's."""
+    outranked = {"fs"}
+    if "pitch" in grid.facts or "angle_step" in grid.facts:
+        outranked |= {"pitch", "radius", "angle_step"}
+    if facts.get("fs") and "depth_step" in grid.facts:
+        step_at_rate = depth_per_sample(facts["fs"], facts.get("sound_speed", SOUND_SPEED))
+        if math.isclose(step_at_rate, grid.facts["depth_step"], rel_tol=_SAME_STEP):
+            outranked.remove("fs")
+    return {name: value for name, value in facts.items() if name not in outranked} | grid.facts
+
+
 def _file_facts(reading: Reading, layout: Layout) -> dict[str, Any]:
     """What the file says, as arguments for `Scan`."""
     facts = dict(reading.facts)
@@ -124,14 +137,7 @@ def _file_facts(reading: Reading, layout: Layout) -> dict[str, Any]:
         if reading.spacing and axis is not None and (step := reading.spacing[axis]):
             facts[name] = 2 * step if axis == layout.iq_axis else step
     if reading.grid:
-        # Beside a pixel grid, a rate is usually the channels', and a radius or a pitch the probe's.
-        rate = facts.get("fs")
-        facts = {name: value for name, value in facts.items() if name == "sound_speed" or name not in _PLACING}
-        facts |= reading.grid.facts
-        if rate and "depth_step" in facts:
-            step_at_rate = depth_per_sample(rate, facts.get("sound_speed", SOUND_SPEED))
-            if math.isclose(step_at_rate, facts["depth_step"], rel_tol=_SAME_STEP):
-                facts["fs"] = rate
+        facts = _with_grid(facts, reading.grid)
     for name, allowed in FACTS.items():
         if facts.get(name) is not None and facts[name] not in allowed:
             value = facts.pop(name)

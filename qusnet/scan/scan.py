@@ -15,10 +15,11 @@ from qusnet.errors import InputError, unknown
 from qusnet.scan import faults
 from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.chunks import frame_runs
+from qusnet.scan.compression import refuse_picture
 from qusnet.scan.facts import checked_fact
 from qusnet.scan.gain import depth_gain
 from qusnet.scan.geometry import Geometry
-from qusnet.scan.kind import guess_signal, refuse_picture
+from qusnet.scan.kind import guess_signal
 from qusnet.scan.layout import Layout
 from qusnet.scan.prepared import Prepared, joined
 from qusnet.scan.signal import Spectrum, all_finite, analytic, magnitude, mean_spectrum
@@ -114,7 +115,7 @@ class Scan:
         if (signal == "iq") != (frame.dtype.kind == "c"):
             raise InputError(f"signal={signal} needs {'complex' if signal == 'iq' else 'real'} data, and these are not")
         if signal == "envelope":
-            refuse_picture(frame)
+            refuse_picture(frame, is_said_to_be_linear=True)
             if (frame < 0).any():
                 raise InputError("an envelope cannot be negative; if these are RF data, give signal=rf")
         return signal

@@ -40,9 +40,12 @@ class Placement:
     @classmethod
     def of(cls, drawing: Drawing, layout: Layout) -> "Placement":
         assert drawing.space and layout.space
-        # Viewers pass over units, so numbers are only converted if both headers name theirs.
-        units = (drawing.space.unit, layout.space.unit)
-        mask_steps, mask_origin = _padded(drawing.space, units[0] / units[1] if units[0] and units[1] else 1.0)
+        # Viewers pass over units, so a mask may copy its scan's numbers and name another unit. The numbers are only
+        # converted if they differ by about as much as the units do.
+        scale = drawing.space.unit / layout.space.unit if drawing.space.unit and layout.space.unit else 1.0
+        ratio = layout.space.spacing.min() / drawing.space.spacing.min()
+        is_converted = abs(np.log(ratio / scale)) < abs(np.log(ratio))
+        mask_steps, mask_origin = _padded(drawing.space, scale if is_converted else 1.0)
         scan_steps, scan_origin = _padded(layout.space, 1.0)
         to_stored, stored_offset = layout.stored_index()
         scan_steps = scan_steps[:, _AXES - len(stored_offset) :]

@@ -38,23 +38,36 @@ def _colours(page: Image.Image) -> NDArray:
     return np.where(opaque, WHITE if painted_in_black else colours, BLACK)
 
 
+def _border(plane: NDArray) -> NDArray:
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+
+
 def _uses_its_indices(page: Image.Image, colours: NDArray) -> bool:
-    """Whether a palette only decorates label numbers: it has no black to be outside, or repeats a colour."""
-    indices = np.unique(np.asarray(page))
-    shown = np.unique(colours)
-    has_background = BLACK in shown
-    return len(indices) <= MAX_COLOURS + 1 and (len(shown) < len(indices) or (not has_background and 0 in indices))
+    """Whether a palette only decorates label numbers: it repeats a colour, or has no black but has 0 all around."""
+    indices = np.asarray(page)
+    used, shown = np.unique(indices), np.unique(colours)
+    zero_is_background = BLACK not in shown and (_border(indices) == 0).mean() > 0.5
+    return len(used) <= MAX_COLOURS + 1 and (len(shown) < len(used) or zero_is_background)
 
 
-def _refuse_inverted(page: Image.Image, colours: NDArray) -> None:
-    """ImageJ can show a mask's inside in black. That and a white region with a hole in it look the same."""
+def _is_stored_inverted(page: Image.Image) -> bool:
+    """ImageJ stores a mask so if it shows the inside in black."""
     inverted_tiff = page.mode == "L" and getattr(page, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
-    inverted_palette = page.mode == "P" and page.getpalette() == _INVERTED_GREYS
-    border = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
-    if (inverted_tiff or inverted_palette) and np.median(border) == WHITE:
+    return inverted_tiff or (page.mode == "P" and page.getpalette() == _INVERTED_GREYS)
+
+
+def _check_background(pages: NDArray, colours: list[int], stored_inverted: bool) -> None:
+    """Refuse a picture whose background would become a region."""
+    if len(colours) == 1:
+        return
+    is_numbered = all(_is_grey(colour) and colour & 255 <= _NUMBERING for colour in colours)
+    if BLACK not in colours and not is_numbered:
+        raise InputError("it has no black or transparent background, so all of it would be inside; make that black")
+    white_border = np.mean([_border(page) == WHITE for page in pages])
+    if white_border == 1 or (stored_inverted and white_border > 0.5):
         raise InputError(
-            "its grey scale is inverted, so its inside could be the black or the white; save it white on black "
-            "(in ImageJ: Image > Lookup Tables > Invert LUT)"
+            "it is black on white, so its inside could be either; save it white on black, "
+            "or as .npy if the white is meant"
         )
 
 
@@ -67,7 +80,6 @@ def _pages(image: Image.Image) -> tuple[NDArray, dict[int, int]]:
     for stored in ImageSequence.Iterator(image):
         page = ImageOps.exif_transpose(stored)
         colours = _colours(page)
-        _refuse_inverted(stored, colours)
         if page.mode == "P" and _uses_its_indices(page, colours):
             colours = np.asarray(page).astype(np.int32) * GREY_STEP
         elif page.mode == "P":
@@ -99,11 +111,11 @@ def read_picture(path: Path) -> Drawing:
         if image.mode == "F":
             return Drawing(np.stack([np.asarray(page) for page in ImageSequence.Iterator(image)]), pages_first=True)
         pages, palette_numbers = _pages(image)
+        stored_inverted = _is_stored_inverted(image)
         lossy = image.format == "JPEG" or "jpeg" in str(image.info.get("compression"))
     pages = sharpened(pages, lossy)
     colours = np.unique(pages).tolist()
-    if BLACK not in colours and WHITE in colours and len(colours) > 1:
-        raise InputError("it has no black or transparent background, so its white would be a region; make that black")
+    _check_background(pages, colours, stored_inverted)
 
     names = {}
     if all(map(_is_grey, colours)):

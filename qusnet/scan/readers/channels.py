@@ -9,7 +9,10 @@ _CHANNEL_NAME = re.compile(
 )
 _ZEA_CHANNEL_NAME = re.compile(r"(^|[./])(raw|aligned)_data", re.I)
 """These say nothing as the name of a file, which anything unprocessed may be called."""
-_BEAMFORMED_NAME = re.compile(r"(?<!pre)(?<!pre[ _-])(?<!un)beamform|(?<![a-z])(bf|das)(?![a-z])|mig", re.I)
+_BEAMFORMED_NAME = re.compile(
+    r"(?<!pre)(?<!pre[ _-])(?<!un)beamform|mig|(?<![a-z])(bf|das|(iq|rf)b|b(iq|rf)|(i|iq|img)data)(?![a-z])", re.I
+)
+"""With the abbreviations of MUST, and the buffers into which Verasonics reconstructs."""
 
 
 def channel_data_error(evidence: str) -> InputError:

@@ -7,21 +7,25 @@ from typing import Any
 import numpy as np
 
 from qusnet.errors import InputError
-from qusnet.scan.kind import alternates, is_compressed, oscillation
+from qusnet.scan.compression import is_compressed
+from qusnet.scan.kind import alternates, oscillation
 from qusnet.scan.layout import Container
 from qusnet.scan.readers.channels import channel_data_error, names_beamformed, names_channel_data
-from qusnet.scan.readers.metadata import COORDINATE_NAMES, find_grid, scalar_facts, siemens_facts
+from qusnet.scan.readers.coordinates import COORDINATE_NAMES, find_grid
+from qusnet.scan.readers.metadata import scalar_facts, siemens_facts
 from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.readers.variables import Series, Variables, images, leaf, listed, named, scalars, unasked
 from qusnet.scan.stored import joined, sample_of
 
 _PARTS = {"i": "q", "real": "imag", "re": "im"}
 """The word for each real part, and that for its imaginary one."""
-_PART_WORD = re.compile(r"(?<![a-zA-Z])(?i:real|re|i)(?=[^a-zA-Z]|[A-Z]|data|$)|(?<=[a-z])(?:Real|Re|I)(?![a-zA-Z])")
+_PART_WORD = re.compile(r"(?<![a-zA-Z])(?i:real|re|i)(?=[^a-zA-Z]|[A-Z]|data|$)|(?<=[a-z])(?:[Rr]eal|Re|I)(?![a-zA-Z])")
 """As a word of its own, as in ``data/real``, ``iq_re``, ``IData`` or ``dataI``."""
-_DELAYS = re.compile(r"(tx|transmit|t0)delays?|delaystx")
+_PER_ELEMENT = re.compile(r"((tx|transmit|t0)[._/]?delays?|delays_?tx|probe_?geometry)(\[\d+\])?$", re.IGNORECASE)
+"""Paths of what beamforming needs to know of each element."""
 _SETTINGS = re.compile(r"delay|apod")
 _ELEMENT_COUNTS = ("nelements", "numelements", "nel", "nchannels", "numchannels")
+_FEWEST_ELEMENTS = 16  # a shorter axis counts transmissions or coordinates
 _MOST_COMPARED = 32  # arrays; among more than that, the user must choose
 _FEW_LEVELS = 16  # distinct values: a mask has fewer, and an envelope more
 _PICTURE, _ENVELOPE, _ECHO_WITH_PHASE = range(3)
@@ -92,13 +96,27 @@ def _choose(arrays: dict[str, Any], beamformed: bool) -> str:
 
 
 def _refuse_one_column_per_element(variables: Variables, name: str, shape: tuple[int, ...]) -> None:
-    """Channel data are saved with their transmit delays, which beamforming needs, and have no pixel grid."""
-    delays = {path: np.shape(value) for path, value in variables.items() if _DELAYS.fullmatch(leaf(path))}
+    """Channel data are saved with their elements' delays or places, and have no pixel grid."""
+    delays = {path: np.shape(value) for path, value in variables.items() if _PER_ELEMENT.search(path)}
     stated = {int(count) for path, count in scalars(variables).items() if leaf(path) in _ELEMENT_COUNTS}
     for path, sizes in delays.items():
-        elements = (stated or {size for size in sizes if size > 1}) & set(shape)
+        elements = (stated or {size for size in sizes if size >= _FEWEST_ELEMENTS}) & set(shape)
         if elements and not names_beamformed(name):
             raise channel_data_error(f"{name} has a line for each of {elements.pop()} elements, beside {path}")
+
+
+def _add_coordinates(reading: Reading, variables: Variables, may_be_interleaved: bool) -> None:
+    """From the stored grid that fits the array, perhaps with its I and Q paired along some axis."""
+    shape = reading.array.shape
+    shapes: dict[int | None, tuple[int, ...]] = {None: shape}
+    if may_be_interleaved:
+        for axis in (axis for axis, size in enumerate(shape) if size > 2 and size % 2 == 0):
+            shapes[axis] = (*shape[:axis], shape[axis] // 2, *shape[axis + 1 :])
+    for iq_axis, sizes in shapes.items():
+        if match := find_grid(variables, sizes, reading.facts, reading.notes):
+            reading.grid, reading.depth_axis, reading.frame_axis = match.grid, match.depth_axis, match.frame_axis
+            reading.iq_axis = iq_axis
+            return
 
 
 def reading_of(variables: Variables, request: Request, container: Container) -> Reading:
@@ -119,13 +137,12 @@ def reading_of(variables: Variables, request: Request, container: Container) -> 
     notes = [f"read the variable {name}"]
     facts = scalar_facts(variables, notes) | siemens_facts(variables, array.shape)
     reading = Reading(array, facts, container, notes=notes)
-    if match := find_grid(variables, array.shape, facts.get("radius", 0.0), notes):
-        reading.grid, reading.depth_axis, reading.frame_axis = match.grid, match.depth_axis, match.frame_axis
+    _add_coordinates(reading, variables, may_be_interleaved=request.signal == "iq" and array.dtype.kind != "c")
     if isinstance(array, Series):
         reading.frame_axis = array.ndim - 1
         notes.append(f"its {array.shape[-1]} elements are taken as frames")
-    if "depth_axis" in variables:
-        reading.depth_axis = int(np.ravel(variables["depth_axis"])[0])
+    if "depth_axis" in (numbers := scalars(variables)):
+        reading.depth_axis = int(numbers["depth_axis"])
 
     if not request.beamformed:
         if names_channel_data(name):

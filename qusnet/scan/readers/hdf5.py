@@ -16,11 +16,16 @@ from qusnet.scan.readers.variables import Variables, named
 from qusnet.scan.stored import Index, Stored, complex_of
 
 _EAGER_SAMPLES = 1 << 14  # a dataset up to this size is read at once, since opening the file again would cost more
+_COMPLEX_RECORDS = (("real", "imag"), ("re", "im"), ("r", "i"), ("i", "q"))
+_MATLAB_SIGNATURE = b"MATLAB 7.3"
 
 
 def _plain(values: np.ndarray) -> np.ndarray:
-    """MATLAB stores complex numbers as records."""
-    return complex_of(values["real"], values["imag"]) if values.dtype.names == ("real", "imag") else values
+    """MATLAB and others store complex numbers as records."""
+    parts = values.dtype.names
+    if parts and tuple(part.lower() for part in parts) in _COMPLEX_RECORDS:
+        return complex_of(values[parts[0]], values[parts[1]])
+    return values
 
 
 def is_numeric(node: Any) -> bool:
@@ -45,13 +50,17 @@ def dataset_values(path: Path, dataset: h5py.Dataset) -> np.ndarray | Stored:
 
 
 def hdf5_variables(path: Path) -> Variables:
-    """Numeric datasets and attributes. Links are not followed."""
+    """Numeric datasets and attributes, and the names of units. Links are not followed."""
     variables: dict[str, Any] = {}
 
     def visit(name: str, node: Any) -> None:
         for key, value in node.attrs.items():
             if isinstance(value, np.number | np.ndarray) and value.dtype.kind in "iuf":
                 variables[f"{name}/{key}".lstrip("/")] = value
+            elif key in ("unit", "units"):
+                variables[f"{name}/units"] = (
+                    value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
+                )
         if is_numeric(node):
             variables[name] = dataset_values(path, node)
 
@@ -62,8 +71,14 @@ def hdf5_variables(path: Path) -> Variables:
 
 
 def read_hdf5(path: Path, request: Request) -> Reading:
+    with path.open("rb") as file:
+        is_matlab = file.read(len(_MATLAB_SIGNATURE)) == _MATLAB_SIGNATURE
+    if is_matlab:
+        from qusnet.scan.readers.matlab import read_mat
+
+        return read_mat(path, request)
     with h5py.File(path, "r") as file:
-        is_uff = any(b"uff." in np.asarray(file[key].attrs.get("class", ""), "S").tobytes() for key in own_keys(file))
+        is_uff = any("uff." in str(file[key].attrs.get("class", "")) for key in own_keys(file))
     if is_uff:
         from qusnet.scan.readers.uff import read_uff
 
@@ -73,7 +88,7 @@ def read_hdf5(path: Path, request: Request) -> Reading:
     zea = {
         name: value
         for name, value in variables.items()
-        if name.removesuffix("/values").endswith("data/beamformed_data") and value.ndim > 3
+        if name.removesuffix("/values").endswith("data/beamformed_data") and np.ndim(value) > 3
     }
     wanted = request.variable
     if zea and (len(zea) == 1 if wanted is None else "beamformed_data" in wanted):

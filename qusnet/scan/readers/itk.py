@@ -15,8 +15,8 @@ _PLUS_IQ_AXES = {"RF_IQ_LINE": -1, "RF_I_LINE_Q_LINE": -2}
 def _spacing(image: ItkImage, notes: list[str]) -> tuple[float | None, ...]:
     """Metres per sample along each axis of the array."""
     steps: list[float | None] = [None if step == 1 else float(step) for step in image.space.spacing[::-1]]
-    if image.series_axis is not None:
-        steps[image.series_axis] = None
+    for axis in image.timed_axes:
+        steps[axis] = None
     extents = [step * size for step, size in zip(steps, image.array.shape, strict=True) if step and size > 1]
     unit = image.space.unit or METRES["mm"]
     if not extents:

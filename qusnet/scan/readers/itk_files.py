@@ -19,11 +19,16 @@ from qusnet.scan.readers.reading import check_size
 from qusnet.scan.stored import Index, Stored
 from qusnet.units import METRES, metres_in
 
-_STREAMED_BYTES = 1 << 27
+_STREAMED_BYTES = 1 << 27  # a smaller file is read whole, since ITK opens it anew for each part
 _HEADER_BYTES = 1 << 22  # PLUS writes several lines for each frame
+NIFTI_HEADER_BYTES = 352
+_LARGEST_NIFTI_HEADER = 1 << 24  # with its extensions
+_IMAGE_IO = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", ".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO"}
+_COMPRESSED = re.compile(rb"^(CompressedData\s*=\s*True|encoding:\s*(gz|bz))", re.MULTILINE | re.IGNORECASE)
 _NRRD_SUFFIXES = (".nrrd", ".nhdr")
 _SERIES_KINDS = ("time", "list")
 """Kinds of axis, in NRRD and in PLUS's MetaImage, that are not directions in space."""
+_TIME_UNITS = ("s", "sec", "ms", "us", "µs", "ns")
 _NIFTI_SPACE_UNIT_BITS = 0b111
 
 
@@ -33,13 +38,15 @@ class ItkImage:
 
     Attributes:
         array: If its pixels are lists, as in a Slicer sequence or a layered segmentation, those come first.
-        series_axis: The axis that holds times or a list, if the header names one.
+        series_axis: The axis of frames in time or of a list, if the header names one.
+        timed_axes: Those whose spacing is no length: that axis, and the time of the echoes along a line.
         fields: The header's other fields.
     """
 
     array: NDArray | Stored
     space: Space
     series_axis: int | None
+    timed_axes: frozenset[int]
     fields: dict[str, str]
 
 
@@ -58,38 +65,48 @@ def quiet() -> Iterator[None]:
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:
+    """With its format named, since ITK only knows suffixes in lower case."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO(
-        {".mh": "MetaImageIO", ".nr": "NrrdImageIO", ".nh": "NrrdImageIO"}.get(path.suffix.lower()[:3], "NiftiImageIO")
-    )
+    reader.SetImageIO(_IMAGE_IO.get(path.suffix.lower(), "NiftiImageIO"))
     with quiet():
         reader.ReadImageInformation()
     return reader
 
 
-def _check_whole(path: Path, head: bytes, claimed: int) -> bool:
-    """Refuse truncated data, which ITK would fill with whatever is in memory. Returns whether they are compressed."""
+def _check_gzipped(path: Path, claimed: int) -> None:
+    """A gzip file ends with the length of its content, modulo 2^32."""
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
-        gzip_length = int.from_bytes(file.read(), "little")
-    if path.suffix.lower() == ".gz":
-        if not 0 <= (gzip_length - claimed) % (1 << 32) < 1 << 24:
-            raise InputError(f"truncated or damaged: its header claims {claimed:,} bytes that the file does not hold")
-        check_size(path, claimed, compressed=True)
-        return True
-    compressed = bool(
-        re.search(rb"^(CompressedData\s*=\s*True|encoding:\s*(gz|bz))", head, re.MULTILINE | re.IGNORECASE)
-    )
-    start, holder = 352 if path.suffix.lower() == ".nii" else 0, path
-    if match := re.search(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.*?)\r?\n", head, re.MULTILINE):
-        start, holder = (
-            (match.end(), path) if match[1].upper() == b"LOCAL" else (0, path.parent / os.fsdecode(match[1].strip()))
-        )
+        length = int.from_bytes(file.read(), "little")
+    header_bytes = (length - claimed) % (1 << 32)
+    if header_bytes >= _LARGEST_NIFTI_HEADER:
+        raise InputError(f"truncated or damaged: its header claims {claimed:,} bytes that the file does not hold")
+    check_size(path, claimed, compressed=True)
+
+
+def _data_place(path: Path, head: bytes) -> tuple[Path, int]:
+    """The file that holds the samples, and the least number of bytes before them."""
+    named = re.search(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.*?)\r?\n", head, re.MULTILINE)
+    if not named:
+        return path, NIFTI_HEADER_BYTES if path.suffix.lower() == ".nii" else 0
+    if named[1].upper() == b"LOCAL":
+        return path, named.end()
+    holder = path.parent / os.fsdecode(named[1].strip())
     if not holder.is_file():
         raise InputError(f"its data file {holder.name} is missing")
-    packed = re.search(rb"^CompressedDataSize\s*=\s*(\d+)", head, re.MULTILINE)
+    return holder, 0
+
+
+def _check_whole(path: Path, head: bytes, claimed: int) -> bool:
+    """Refuse truncated data, which ITK would fill with whatever is in memory. Returns whether they are compressed."""
+    if path.suffix.lower() == ".gz":
+        _check_gzipped(path, claimed)
+        return True
+    compressed = bool(_COMPRESSED.search(head))
+    holder, start = _data_place(path, head)
     check_size(holder, start + claimed, compressed)
+    packed = re.search(rb"^CompressedDataSize\s*=\s*(\d+)", head, re.MULTILINE)
     if compressed and packed:
         check_size(holder, start + int(packed[1]))
     return compressed
@@ -108,12 +125,14 @@ def _unit(head: bytes, fields: dict[str, str]) -> float | None:
     return lengths.pop() if lengths else None
 
 
-def _series_axis(fields: dict[str, str], count: int) -> int | None:
+def _timed_axes(fields: dict[str, str], count: int) -> list[int]:
+    """Of the array, in its own order. A fourth axis is time, by NIfTI's rule and by custom elsewhere."""
     kinds = fields.get("Kinds", "").split() or [fields.get(f"NRRD_kinds[{axis}]", "") for axis in range(count)]
-    for axis, kind in enumerate(kinds[:count]):
-        if kind.lower() in _SERIES_KINDS:
-            return count - 1 - axis
-    return 0 if count == 4 else None  # a fourth axis is time, by NIfTI's rule and by custom elsewhere
+    timed = {axis for axis, kind in enumerate(kinds[:count]) if kind.lower() in _SERIES_KINDS}
+    timed |= {axis for axis in range(count) if fields.get(f"NRRD_units[{axis}]", "").lower() in _TIME_UNITS}
+    if count == 4 and not timed:
+        timed = {3}
+    return sorted(count - 1 - axis for axis in timed)
 
 
 def _samples(path: Path, head: bytes, header: sitk.ImageFileReader) -> NDArray | Stored:
@@ -122,7 +141,9 @@ def _samples(path: Path, head: bytes, header: sitk.ImageFileReader) -> NDArray |
     sizes = header.GetSize()[::-1]
     parts = 1 if dtype.kind == "c" else header.GetNumberOfComponents()
     shape = (*sizes, parts) if parts > 1 else sizes
-    claimed = math.prod(shape) * dtype.itemsize
+    # ITK gives floats for a NIfTI file that scales its integers, so its own type says nothing of the file's size.
+    stored_bytes = int(header.GetMetaData("bitpix")) // 8 if header.HasMetaDataKey("bitpix") else dtype.itemsize
+    claimed = math.prod(shape) * min(stored_bytes, dtype.itemsize)
     compressed = _check_whole(path, head, claimed)
 
     def fetch(index: Index) -> NDArray:
@@ -151,7 +172,7 @@ def open_itk(path: Path) -> ItkImage:
     count = header.GetDimension()
     origin, spacing = np.array(header.GetOrigin()), np.array(header.GetSpacing())
     direction = np.reshape(header.GetDirection(), (count, count))
-    series_axis = _series_axis(fields, count)
+    timed = _timed_axes(fields, count)
     if array.ndim > count:
         listed = re.search(rb"^kinds:.*\b(list|time)\b", head, re.MULTILINE)
         if not listed and array.shape[-1] != 2:  # two values may be I and Q
@@ -159,5 +180,9 @@ def open_itk(path: Path) -> ItkImage:
         array = Stored.of(array).arranged([count, *range(count)])
         origin, spacing, direction = np.r_[origin, 0], np.r_[spacing, 1], np.pad(direction, (0, 1))
         direction[-1, -1] = 1
-        series_axis = 0 if listed else None if series_axis is None else series_axis + 1
-    return ItkImage(array, Space(origin, spacing, direction, _unit(head, fields)), series_axis, fields)
+        timed = ([0] if listed else []) + [axis + 1 for axis in timed]
+    # Time along the last axis, whose samples follow each other in the file, is that of the echoes.
+    series_axis = timed[0] if timed and array.ndim > 2 and timed[0] < array.ndim - 1 else None
+    return ItkImage(
+        array, Space(origin, spacing, direction, _unit(head, fields)), series_axis, frozenset(timed), fields
+    )

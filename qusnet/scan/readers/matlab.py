@@ -63,15 +63,18 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _series(members: dict[str, Any], is_cine: bool) -> Series | None:
-    """The members as one array, if all that are not empty are frames of one shape and kind."""
+    """The members as one array, if they are frames of one shape and kind. An empty member is a frame of zeros."""
     filled = {name: item for name, item in members.items() if item is not None and 0 not in getattr(item, "shape", ())}
-    frames = list(images(filled, least=2).values())
-    if len(frames) < max(len(filled), 2) or frames[0].ndim != 2:
+    frames = images(filled, least=2)
+    kinds = {(frame.shape, frame.dtype.kind == "c") for frame in frames.values()}
+    if len(frames) < len(filled) or len(kinds) != 1:
         return None
-    if len({(frame.shape, frame.dtype.kind == "c") for frame in frames}) > 1:
+    first = next(iter(frames.values()))
+    if first.ndim != 2:
         return None
-    stack = stacked(frames)
-    return Series(stack.shape, stack.dtype, stack.fetch, tuple(filled), is_cine)
+    blank = np.broadcast_to(np.zeros((), first.dtype), first.shape)
+    stack = stacked([frames.get(name, blank) for name in members])
+    return Series(stack.shape, stack.dtype, stack.fetch, tuple(frames), is_cine)
 
 
 def read_variables(path: Path) -> Variables:

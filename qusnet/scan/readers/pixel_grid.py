@@ -15,23 +15,25 @@ class PixelGrid:
     """A frame's stored positions.
 
     Attributes:
-        positions: Lateral position and depth in metres, each (depth, lines), near field first.
+        depth: Samples along depth.
+        positions: Lateral position and depth in metres, each (depth, lines), near field first. None if the file gives
+            only depths.
         far_first: Whether the file lists them from the deep end.
         facts: Arguments for `Scan`; empty if the positions are uneven or not in metres.
     """
 
-    positions: tuple[NDArray, NDArray]
+    depth: int
+    positions: tuple[NDArray, NDArray] | None
     far_first: bool
     facts: dict[str, float]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.positions[0].shape
+    def fits(self, depth: int, lines: int) -> bool:
+        return depth == self.depth and (self.positions is None or lines == self.positions[0].shape[1])
 
 
-def pixel_grid(across: NDArray, down: NDArray, notes: list[str]) -> PixelGrid:
-    """From lateral positions and depths that broadcast to (depth, lines), on parallel or fanned lines."""
-    across, down = np.broadcast_arrays(np.asarray(across, float), np.asarray(down, float))
+def pixel_grid(lateral: NDArray | None, depths: NDArray, notes: list[str]) -> PixelGrid:
+    """From lateral positions, if any, and depths that broadcast to (depth, lines), on parallel or fanned lines."""
+    across, down = np.broadcast_arrays(np.asarray(0 if lateral is None else lateral, float), np.asarray(depths, float))
     middle = across.shape[1] // 2
     far_first = bool(abs(down[-1, middle]) < abs(down[0, middle]))
     if far_first:
@@ -39,8 +41,10 @@ def pixel_grid(across: NDArray, down: NDArray, notes: list[str]) -> PixelGrid:
     down = -down if down[-1, middle] < 0 else down  # some count depth downwards from zero
     facts = _facts(across, down)
     if not facts:
-        notes.append("the file's pixel positions are uneven or not in metres, so its geometry is left unknown")
-    return PixelGrid((across, down), far_first, facts)
+        notes.append(
+            "the file's pixel positions are uneven or in no known unit, and a rate beside them may not be theirs"
+        )
+    return PixelGrid(len(down), None if lateral is None else (across, down), far_first, facts)
 
 
 def even_step(values: NDArray) -> float | None:
@@ -57,6 +61,8 @@ def _facts(across: NDArray, down: NDArray) -> dict[str, float]:
     depth_step = even_step(along)
     if not depth_step or not along[-1] < _DEEPEST:
         return {}
+    if len(angles) == 1:
+        return {"depth_step": depth_step, "start_depth": float(down[0, 0])}
     if np.ptp(angles) < _FANNING:
         pitch = even_step(across[0])
         return {"depth_step": depth_step, "pitch": pitch, "start_depth": float(down[0, middle])} if pitch else {}
