@@ -21,11 +21,13 @@ def as_tensor(values: Array) -> Tensor:
     array = np.asarray(values)
     if array.dtype.kind not in "biufc":
         raise InputError(f"expected numbers, got values of type {array.dtype}")
+    dtype: type = np.float32
     if array.dtype.kind == "c":
-        dtype: type = np.complex128 if array.itemsize > 8 else np.complex64
-    else:
-        dtype = np.float64 if array.dtype.kind == "f" and array.itemsize > 4 else np.float32
-    return torch.from_numpy(np.require(array, dtype, ["C", "W", "E"]))
+        dtype = np.complex128 if array.itemsize > np.dtype(np.complex64).itemsize else np.complex64
+    elif array.dtype.kind == "f" and array.itemsize > np.dtype(np.float32).itemsize:
+        dtype = np.float64
+    # Torch takes only writable arrays of the plain class; this copies only if it must.
+    return torch.from_numpy(np.require(array, dtype, ["C_CONTIGUOUS", "WRITEABLE", "ENSUREARRAY"]))
 
 
 def like(source: Array, result: Tensor) -> Array:
@@ -54,7 +56,9 @@ def pick_device(name: str = "auto") -> torch.device:
     gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name == "auto":
         return torch.device("cuda" if gpus else "cpu")
-    present = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
+    present = ["cpu"]
+    if gpus:
+        present += ["cuda", *(f"cuda:{index}" for index in range(gpus))]
     if name not in present:
         raise InputError(f"device {name!r} is not available; this machine has: {', '.join(present)}")
     return torch.device(name)

@@ -32,19 +32,27 @@ UNUSABLE = {
     "text": np.full((64, 40), "a"),
     "number": 3.0,
 }
+REWRITTEN = {
+    "huge": GOOD * 1e100,
+    "minute": GOOD * 1e-100,
+    "large single": (GOOD * 1e30).astype(np.float32),
+    "half": GOOD.astype(np.float16),
+    "big-endian": GOOD.astype(">f4"),
+    "read-only and strided": np.broadcast_to(np.asfortranarray(GOOD), GOOD.shape),
+    "list": GOOD.tolist(),
+}
+"""The same speckle in another form."""
+OF_SPECKLE = ["patch_statistics", "parametric_maps", "scan_maps", "fit_distributions", "hk_posterior", "predict"]
+NO_SPECKLE = {"zeros": 0 * GOOD, "constant": 0 * GOOD + 7, "negative": -GOOD}
 ODD = {
-    "zeros": 0 * GOOD,
-    "constant": 0 * GOOD + 7,
     "tiny": GOOD[:2, :2],
     "one line": GOOD[:, :1],
-    "negative": -GOOD,
+    "two values": GOOD > 1,
+    "four axes": GOOD.reshape(2, 2, 16, 40),
     "huge": GOOD * 1e300,
     "minute": GOOD * 1e-300,
     "largest single": (GOOD * 1e37).astype(np.float32),
-    "half": GOOD.astype(np.float16),
-    "two values": GOOD > 1,
-    "big-endian": GOOD.astype(">f4"),
-    "four axes": GOOD.reshape(2, 2, 16, 40),
+    **NO_SPECKLE,
 }
 
 
@@ -55,6 +63,27 @@ NAN_IS_PADDING = {("scan_maps", "nan"), ("predict", "nan")}
 def test_unusable_data_are_refused(name, data):
     with pytest.raises(InputError):
         FUNCTIONS[name](UNUSABLE[data])
+
+
+@pytest.mark.parametrize("data", REWRITTEN)
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_same_speckle_in_another_form_gives_the_same_result(name, data):
+    gain = (
+        float(np.asarray(REWRITTEN[data])[0, 0]) / GOOD[0, 0]
+        if name in ("circular_harmonics", "wavelet_packets")
+        else 1
+    )
+    found, wanted = FUNCTIONS[name](REWRITTEN[data]), FUNCTIONS[name](GOOD)
+    for key, values in wanted.items():
+        errors = np.abs(np.asarray(found[key]) / gain - values)
+        assert np.median(errors) <= 0.01 * np.abs(values).mean(), key
+
+
+@pytest.mark.parametrize("data", NO_SPECKLE)
+@pytest.mark.parametrize("name", OF_SPECKLE)
+def test_data_without_speckle_are_refused(name, data):
+    with pytest.raises(InputError):
+        FUNCTIONS[name](NO_SPECKLE[data])
 
 
 @pytest.mark.parametrize("data", ODD)

@@ -28,11 +28,10 @@ def run(options: argparse.Namespace) -> int:
         about = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
         print(f"device: {device} ({about}); back end: {kernels.NAME}")
         if kernels.NAME == "torch":
-            print(
-                "  CuPy is missing, so slower torch code stands in; "
-                f"install the cuda{(torch.version.cuda or '13').split('.')[0]} extra"
-            )
+            major = (torch.version.cuda or "13").split(".")[0]
+            print(f"  CuPy is missing, so slower torch code stands in; install the cuda{major} extra")
         for name, error in disagreement(kernels, device).items():
-            healthy &= error <= TOLERANCE
-            print(f"  {name:<14}{'ok' if error <= TOLERANCE else 'WRONG'} (off the reference by {error:.1e})")
+            agrees = error <= TOLERANCE
+            healthy &= agrees
+            print(f"  {name:<14}{'ok' if agrees else 'WRONG'} (off the reference by {error:.1e})")
     return int(not healthy)

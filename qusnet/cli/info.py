@@ -20,11 +20,9 @@ def run(options: argparse.Namespace) -> None:
     from qusnet.scan.load import load_scan
 
     scan = load_scan(options.scan, **facts_of(options))
-    lines = [f"{name:<19}{text}" for name, text in describe(scan).items()]
-    print(
-        options.scan,
-        *lines,
-        "resolution cell by depth",
-        *(f"  {depth:<17}{text}" for depth, text in cell_by_depth(scan).items()),
-        sep="\n",
-    )
+    print(options.scan)
+    for name, text in describe(scan).items():
+        print(f"{name:<19}{text}")
+    print("resolution cell by depth")
+    for depth, text in cell_by_depth(scan).items():
+        print(f"  {depth:<17}{text}")

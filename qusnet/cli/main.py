@@ -10,6 +10,8 @@ from qusnet import __version__
 from qusnet.cli import cohorts, compare, doctor, fit, info, mapping, simulate
 from qusnet.errors import InputError
 
+_ENDED_BY_SIGINT, _ENDED_BY_SIGPIPE = 130, 141  # as shells report them: 128 and the signal's number
+
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -54,11 +56,11 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         return options.run(options) or 0
     except BrokenPipeError:  # the reader, such as head, has seen enough
-        return 141
+        return _ENDED_BY_SIGPIPE
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _ENDED_BY_SIGINT
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -115,7 +115,7 @@ class _ScanMapping:
         pictured = pipeline.keep_telling_frame()
 
         files = MapFiles(draft.folder, pipeline.shape, options.export)
-        summary = RegionSummary(pipeline, mask and mask.names)
+        summary = RegionSummary(pipeline, mask.names if mask else None)
         for maps in pipeline:
             arrays = {name: values.cpu().numpy() for name, values in maps.items()}
             files.add(arrays)

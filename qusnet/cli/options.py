@@ -12,9 +12,9 @@ from qusnet.units import in_si
 
 if TYPE_CHECKING:
     from qusnet.results import Draft
-    from qusnet.scan.cohort import Entry
+    from qusnet.scan.entry import Entry
 
-_FACTS: dict[str, tuple[Any, str]] = {
+_FACTS: dict[str, tuple[type | None, str]] = {
     "variable": (str, "the array to read, from a file that has several"),
     "signal": (str, "rf, iq or envelope"),
     "depth_axis": (int, "the stored array's depth axis, from 0"),
@@ -30,6 +30,7 @@ _FACTS: dict[str, tuple[Any, str]] = {
     "angle_step": (None, "angle between lines, as 0.005 or 0.3deg; for phased arrays"),
     "slice_pitch": (None, "distance between frames, which makes them a volume"),
 }
+"""Each fact's type, which is None for a number with an optional unit, and its help."""
 
 
 def number(text: str) -> float:
@@ -58,10 +59,13 @@ def counts(text: str) -> list[int]:
 
 
 def _frames(text: str) -> tuple[int, int]:
+    """The first frame, and how many."""
     first, colon, last = text.partition(":")
-    if not (first.isdecimal() and (not colon or (last.isdecimal() and int(last) > int(first)))):
+    if first.isdecimal() and not colon:
+        return int(first), 1
+    if not (first.isdecimal() and last.isdecimal() and int(last) > int(first)):
         raise argparse.ArgumentTypeError(f"write frames as 3 or 0:10, not {text!r}")
-    return int(first), int(last) - int(first) if colon else 1
+    return int(first), int(last) - int(first)
 
 
 def add_command(commands: Any, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
@@ -109,13 +113,13 @@ def facts_of(options: argparse.Namespace) -> dict[str, Any]:
 
 def entry_of(path: Path, options: argparse.Namespace) -> "Entry":
     """A scan named on the command line, as a cohort row."""
-    from qusnet.scan.cohort import Entry
+    from qusnet.scan.entry import Entry
 
     first, frames = options.frames or (None, 1)
     return Entry(
-        "",
-        path,
-        path.name,
+        where="",
+        scan=path,
+        patient=path.name,
         mask=options.mask,
         mask_variable=options.mask_variable,
         mask_depth_axis=options.mask_depth_axis,

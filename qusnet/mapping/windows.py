@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from numbers import Integral
 
 import numpy as np
@@ -51,15 +51,13 @@ class WindowSettings:
 
 def check_window(window: Triple, shape: Sequence[int]) -> None:
     """Refuse a window that does not fit (frames, depth, lines), or that holds too few samples."""
-    shown = slice(1, None) if window[0] == 1 else slice(None)
-    if any(size > limit for size, limit in zip(window, shape, strict=True)):
-        raise InputError(
-            f"the window ({sizes_text(window[shown])} samples) is larger than the scan ({sizes_text(shape[shown])})"
-        )
+    first = 1 if window[0] == 1 else 0  # frames are only named if the window spans some
+    size, scan_size = sizes_text(window[first:]), sizes_text(shape[first:])
+    if any(length > limit for length, limit in zip(window, shape, strict=True)):
+        raise InputError(f"the window ({size} samples) is larger than the scan ({scan_size})")
     if math.prod(window) < _FEWEST_SAMPLES:
         raise InputError(
-            f"the window ({sizes_text(window[shown])} samples) is too small; "
-            f"statistics need at least {_FEWEST_SAMPLES} samples"
+            f"the window ({size} samples) is too small; statistics need at least {_FEWEST_SAMPLES} samples"
         )
 
 
@@ -179,9 +177,8 @@ def window_maps(
             hits = torch.where(frames.clipped, envelope, torch.nan)
             hit_sums = WindowSums(hits, backend(hits.device).extremes(hits.flatten(1)), window, stride)
             flags[Flag.CLIPPED] = hit_sums.fraction > 0
-        maps[FLAGS] = torch.stack([where.to(torch.uint8) * int(flag) for flag, where in flags.items()]).sum(
-            0, dtype=torch.uint8
-        )
+        bits = (where.to(torch.uint8) * int(flag) for flag, where in flags.items())
+        maps[FLAGS] = reduce(torch.bitwise_or, bits)
     return maps
 
 

@@ -2,133 +2,182 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qusnet.errors import InputError
 from qusnet.scan.phase import align_lines
 from qusnet.scan.signal import intensity_of
 
-# The correlation of Rayleigh amplitudes when that of their intensities is one half.
-_HALF = 0.474
-_TILE_CELLS = (10, 8)
-_MAX_TILES = 1024
+_HALF_IN_AMPLITUDE = 0.474  # the correlation of Rayleigh amplitudes when that of their intensities is one half
+_LEAST_CORRELATION = 1e-3  # keeps its logarithm finite
+_FIRST_TILE = (256, 32)  # samples: several cells of any usual scan
+_TILE_CELLS = (10, 8)  # enough for a correlation, and little room for gain and texture
+_SMALLEST_TILE = 16  # samples each way
+_SETTLED = 0.2  # change in ln of the tile's sides, below which another round would measure the same
+_MOST_ROUNDS = 8
+_MOST_TILES = 1024  # their median is then steady to about 1%
+_MOST_BANDS = 8
+_CONSTANT = 1e-10  # variance of a tile over its mean squared
+_UNCORRELATED = 1.2  # samples; a width below this is that of independent samples
+
+
+class BandCell(NamedTuple):
+    """The cell in a band of depth whose centre is `row`; all in samples."""
+
+    row: float
+    depth: float
+    lines: float
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Full widths at half maximum of the intensity autocovariance, in samples; independent samples give 1.
-
-    `by_depth` has one row per depth band: its centre in samples, then the two widths.
-    """
+    """Full widths at half maximum of the intensity autocovariance, in samples; independent samples give 1."""
 
     depth: float
     lines: float
-    by_depth: tuple[tuple[float, float, float], ...] = ()
+    by_depth: tuple[BandCell, ...] = ()
 
     @property
     def size(self) -> tuple[float, float]:
         return self.depth, self.lines
 
 
-def half_width(curve: np.ndarray, level: float = 0.5) -> float:
+def half_width(curve: NDArray, level: float = 0.5) -> float:
     """Full width, in lags, at which a correlation that starts from 1 falls to `level`; Gaussian between lags."""
     below = np.flatnonzero(curve < level)
     if len(below) == 0:
         return 2.0 * max(len(curve) - 1, 0.5)
+
+    def straightened(correlation: float) -> float:
+        """Proportional to the lag, for a Gaussian."""
+        return math.sqrt(-math.log(min(max(correlation, _LEAST_CORRELATION), 1)))
+
     lag = int(below[0])
-    before, after, target = (
-        math.sqrt(-math.log(min(max(value, 1e-3), 1))) for value in (curve[lag - 1], curve[lag], level)
-    )
-    return max(2 * (lag - 1 + (target - before) / (after - before)), 1.0)
+    before, after = straightened(curve[lag - 1]), straightened(curve[lag])
+    crossing = lag - 1 + (straightened(level) - before) / (after - before)
+    return max(2 * crossing, 1.0)
 
 
-def _correlation(tiles: Tensor) -> np.ndarray:
+def _correlation(tiles: Tensor) -> NDArray:
     """(tiles, across, along) values -> (tiles, lags) autocorrelation along the last axis, squared if complex."""
     length = tiles.shape[-1]
-    products = torch.fft.ifft(intensity_of(torch.fft.fft(tiles, 2 * length)).sum(1))[:, : length // 2 + 1]
-    products = products / torch.arange(length, length - products.shape[1], -1, device=tiles.device)
+    lags = length // 2 + 1
+    power = intensity_of(torch.fft.fft(tiles, 2 * length)).sum(1)
+    pairs = torch.arange(length, length - lags, -1, device=tiles.device)  # at each lag
+    products = torch.fft.ifft(power)[:, :lags] / pairs
     products = intensity_of(products) if tiles.is_complex() else products.real
     return (products / products[:, :1]).cpu().numpy()
 
 
 @dataclass(frozen=True)
-class _Tiles:
-    """Each tile's depth band, and its correlations along (depth, lines): of the envelope, then of any signal."""
+class _Correlations:
+    """Of some tiles, each (tiles, lags), and the `level` that marks half the intensity's correlation."""
 
-    bands: np.ndarray
-    curves: list[tuple[np.ndarray, np.ndarray]]
+    along_depth: NDArray
+    across_lines: NDArray
+    level: float
+
+    @classmethod
+    def of(cls, tiles: Tensor, level: float) -> "_Correlations":
+        return cls(_correlation(tiles.mT), _correlation(tiles), level)
+
+    def widths(self, chosen: NDArray) -> tuple[float, float]:
+        """Of the median correlations of the `chosen` tiles."""
+        depth = half_width(np.median(self.along_depth[chosen], 0), self.level)
+        lines = half_width(np.median(self.across_lines[chosen], 0), self.level)
+        return depth, lines
+
+
+def _slope_undone(tiles: Tensor) -> Tensor:
+    """(tiles, height, 1) factors that level the upper and lower halves of (tiles, height, width) amplitudes near 1."""
+    height = tiles.shape[1]
+    upper = tiles[:, : (height + 1) // 2].mean((1, 2), keepdim=True) + 1e-6
+    lower = tiles[:, height // 2 :].mean((1, 2), keepdim=True) + 1e-6
+    return (upper / lower) ** torch.linspace(-1, 1, height, device=tiles.device)[:, None]
+
+
+@dataclass(frozen=True)
+class _Tiles:
+    """`bands` holds each tile's number along depth."""
+
+    bands: NDArray
+    of_envelope: _Correlations
+    of_signal: _Correlations | None
 
     @classmethod
     def of(cls, envelope: Tensor, signal: Tensor | None, height: int, width: int) -> "_Tiles | None":
         """From the tiles that are whole and not constant, if there are any."""
-        tiles = envelope.unfold(1, height, height).unfold(2, width, width)
-        means = tiles.mean((3, 4))
-        whole = (means > 0).nonzero()
-        places = whole[:: len(whole) // _MAX_TILES + 1].unbind(1)
-        scaled = tiles[places] / means[places][:, None, None]
-        halves = (scaled[:, : -(-height // 2)], scaled[:, height // 2 :])
-        upper, lower = (half.mean((1, 2), keepdim=True) + 1e-6 for half in halves)
-        slope = (upper / lower) ** torch.linspace(-1, 1, height, device=scaled.device)[:, None]  # undoes the gain's
-        views = [scaled * slope / (scaled * slope).mean((1, 2), keepdim=True) - 1]
-        varied = views[0].square().mean((1, 2)) > 1e-10
+
+        def tiled(values: Tensor) -> Tensor:
+            return values.unfold(1, height, height).unfold(2, width, width)  # (frames, bands, columns, height, width)
+
+        means = tiled(envelope).mean((3, 4))
+        whole = (means > 0).nonzero()  # NaN is not
+        places = whole[:: len(whole) // _MOST_TILES + 1].unbind(1)
+        units = means[places][:, None, None]
+        amplitudes = tiled(envelope)[places] / units  # (tiles, height, width)
+        levelling = _slope_undone(amplitudes)
+        level = amplitudes * levelling
+        centred = level / level.mean((1, 2), keepdim=True) - 1
+        varied = centred.square().mean((1, 2)) > _CONSTANT
         if not varied.any():
             return None
-        if signal is not None:
-            views.append(
-                signal.unfold(1, height, height).unfold(2, width, width)[places] / means[places][:, None, None] * slope
-            )
-        return cls(
-            places[1][varied].cpu().numpy(),
-            [(_correlation(view[varied].mT), _correlation(view[varied])) for view in views],
-        )
 
-    def widths(self, bands: np.ndarray) -> tuple[float, float]:
+        of_signal = None
+        if signal is not None:
+            of_signal = _Correlations.of((tiled(signal)[places] / units * levelling)[varied], 0.5)
+        _, bands, _ = places
+        return cls(bands[varied].cpu().numpy(), _Correlations.of(centred[varied], _HALF_IN_AMPLITUDE), of_signal)
+
+    def widths(self, bands: NDArray) -> tuple[float, float]:
         """The two views agree on developed speckle. Texture widens the envelope's, and a coherent part the signal's.
 
         A signal that looks uncorrelated where the envelope does not has lost its phase, and is passed over.
         """
-        rows = np.isin(self.bands, bands)
-        widths = [
-            [half_width(np.median(curve[rows], 0), level) for curve in view]
-            for view, level in zip(self.curves, (_HALF, 0.5), strict=False)
-        ]
-        depth, lines = (
-            min([plain, *(width for width in rest if width > 1.2)]) for plain, *rest in zip(*widths, strict=True)
-        )
+        chosen = np.isin(self.bands, bands)
+        depth, lines = self.of_envelope.widths(chosen)
+        if self.of_signal is not None:
+            signal_depth, signal_lines = self.of_signal.widths(chosen)
+            depth = min(depth, signal_depth) if signal_depth > _UNCORRELATED else depth
+            lines = min(lines, signal_lines) if signal_lines > _UNCORRELATED else lines
         return depth, lines
+
+    def cell(self, height: int) -> Cell:
+        groups = [bands for bands in np.array_split(np.unique(self.bands), _MOST_BANDS) if len(bands)]
+        by_depth = tuple(BandCell((float(bands.mean()) + 0.5) * height, *self.widths(bands)) for bands in groups)
+        return Cell(*self.widths(self.bands), by_depth)
 
 
 def measure_cell(envelope: Tensor, signal: Tensor | None = None) -> Cell:
     """Measure the cell of (frames, depth, lines) amplitudes, NaN on padding, and of their complex `signal` if known.
 
-    Taking the median over tiles of a few cells keeps gain, edges and bright echoes out of the result.
+    Taking the median over tiles of a few cells keeps gain, edges and bright echoes out of the result. The tiles' size
+    depends on the cell, so it is measured again until that settles.
     """
     _, depth, lines = envelope.shape
-    height, width = min(depth, 256), min(lines, 32)
+    height, width = min(depth, _FIRST_TILE[0]), min(lines, _FIRST_TILE[1])
     if signal is not None:
         unit = envelope.nan_to_num().max()
         envelope, signal = envelope / unit, align_lines(signal / unit)
     cell = None
-    for _ in range(8):
+    for _ in range(_MOST_ROUNDS):
         tiles = _Tiles.of(envelope, signal, height, width)
-        if tiles is None:
-            if cell:
-                break
-            height, width = -(-height // 2), -(-width // 2)
-            continue
-        groups = [group for group in np.array_split(np.unique(tiles.bands), 8) if len(group)]
-        by_depth = tuple(((float(group.mean()) + 0.5) * height, *tiles.widths(group)) for group in groups)
-        cell = Cell(*tiles.widths(tiles.bands), by_depth)
-        tile = [
-            min(max(round(cells * extent), 16), limit)
-            for cells, extent, limit in zip(_TILE_CELLS, cell.size, (depth, lines), strict=True)
-        ]
-        if abs(math.log(tile[0] / height)) < 0.2 and abs(math.log(tile[1] / width)) < 0.2:
+        if tiles is None and cell:
             break
-        height, width = tile
+        if tiles is None:  # none is free of padding yet
+            height, width = math.ceil(height / 2), math.ceil(width / 2)
+            continue
+        cell = tiles.cell(height)
+        next_height = min(max(round(_TILE_CELLS[0] * cell.depth), _SMALLEST_TILE), depth)
+        next_width = min(max(round(_TILE_CELLS[1] * cell.lines), _SMALLEST_TILE), lines)
+        if max(abs(math.log(next_height / height)), abs(math.log(next_width / width))) < _SETTLED:
+            break
+        height, width = next_height, next_width
     if cell is None:
         raise InputError("the scan holds no speckle: it is constant or all padding")
     return cell

@@ -3,20 +3,19 @@
 import glob
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qusnet.errors import InputError
+from qusnet.scan.entry import Entry
 from qusnet.scan.facts import FACTS
-from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, load_scan, reading_from, suffix_of
-from qusnet.scan.masks.load import MASK_SUFFIXES, load_mask
-from qusnet.scan.masks.mask import Mask
+from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, reading_from, suffix_of
+from qusnet.scan.masks.load import MASK_SUFFIXES
 from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
-from qusnet.scan.readers.text import is_comment, read_rows
-from qusnet.scan.scan import Scan
+from qusnet.scan.readers.text import Row, is_comment, read_rows
 from qusnet.units import in_si
 
 COLUMNS = ("scan", "mask", "mask_variable", "mask_depth_axis", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
@@ -28,74 +27,31 @@ _WHOLE_NUMBERS = ("frame", "mask_depth_axis", *AXIS_OPTIONS)
 _TRUTH_VALUES = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _REGION_WORD = re.compile(r"mask|(?<![a-z])(rois?|segs?|segmentations?|contours?|annotations?)(?![a-z])")
 _FILE_SUFFIX = re.compile(r"\.[a-z][a-z\d]{1,4}", re.IGNORECASE)
+_SCAN_HEADING = re.compile(rb"""(^|[,;|\t]|\xbf)[ "]*scan[ "]*([,;|\t]|\r|$)""", re.IGNORECASE | re.MULTILINE)
+"""A cell that says scan, after a line's start, a separator or the last byte of a byte-order mark."""
+_HEAD_BYTES = 1 << 14  # room for any titles above the headings
 _CELLS_TRIED = 3  # of each column; trying one can mean opening a scan
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One row.
-
-    `where` names it in messages; `label` is empty if there is none; `frame` counts from 0 and starts a run of `frames`.
-    """
-
-    where: str
-    scan: Path
-    patient: str
-    label: str = ""
-    lesion: str = ""
-    mask: Path | None = None
-    mask_variable: str | None = None
-    mask_depth_axis: int | None = None
-    truth: Path | None = None
-    frame: int | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
-    frames: int = 1
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Name this row in any error about its data."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.where}: {error}" if self.where else str(error)) from error.__cause__
-
-    def open(self) -> tuple[Scan, Mask | None]:
-        """The scan, cut to `frame` if one is given, and its mask."""
-        with self.blamed():
-            scan = load_scan(self.scan, **self.facts)
-            if self.frame is not None:
-                scan = scan.frames(self.frame, self.frame + self.frames)
-            if self.mask is None:
-                return scan, None
-            return scan, load_mask(self.mask, scan, self.mask_variable, depth_axis=self.mask_depth_axis)
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for path in (self.scan, self.mask, self.truth) if path]
 
 
 def _heading(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", tidied(cell).lower())
 
 
-def _table_rows(path: Path) -> list[tuple[int, list[str]]]:
+def _table_rows(path: Path) -> list[Row]:
     if suffix_of(path) != ".xlsx":
         return read_rows(path)
     import pandas as pd
 
     sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False).fillna("")
-    return [
-        (number, [cell.strip() for cell in cells])
-        for number, cells in enumerate(sheet.to_numpy().tolist(), 1)
-        if any(cells)
-    ]
+    rows = enumerate(sheet.to_numpy().tolist(), 1)
+    return [Row(number, [cell.strip() for cell in cells]) for number, cells in rows if any(cells)]
 
 
 def is_cohort(path: Path) -> bool:
     """Whether a file is a cohort table, as opposed to a scan."""
     if suffix_of(path) in (".csv", ".tsv", ".txt") and path.is_file():
         with path.open("rb") as file:
-            return bool(re.search(rb"""(?im)(^|[,;|\t]|\xbf)[ "]*scan[ "]*([,;|\t]|\r|$)""", file.read(1 << 14)))
+            return bool(_SCAN_HEADING.search(file.read(_HEAD_BYTES)))
     return suffix_of(path) == ".xlsx"
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from qusnet.errors import InputError
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.names import patient_key, without_accents
 from qusnet.scan.scan import Scan
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qusnet.errors import InputError, sizes_text
+from qusnet.errors import InputError
 from qusnet.scan.readers.reading import Reading, Request
 from qusnet.scan.stored import Stored
 from qusnet.units import depth_per_sample
@@ -163,44 +163,71 @@ def _gain(capture: _Capture, name: str, timestamps: NDArray, depths: NDArray) ->
     return None if curve is None else (np.tile(curve, (len(timestamps), 1)), "the side-car")
 
 
+@dataclass(frozen=True)
+class _RawFile:
+    """`content` gives the file's bytes. Doppler's repeats are counted among the `lines`."""
+
+    content: Callable[[], NDArray]
+    frames: int
+    lines: int
+    samples: int
+    sample_bytes: int
+
+    @classmethod
+    def of(cls, content: Callable[[], NDArray]) -> "_RawFile":
+        _, frames, lines, samples, sample_bytes = content()[:_HEADER_BYTES].view("<u4").tolist()
+        return cls(content, frames, lines, samples, sample_bytes)
+
+    @property
+    def _claimed_bytes(self) -> int:
+        return _HEADER_BYTES + self.frames * (_TIMESTAMP_BYTES + self.lines * self.samples * self.sample_bytes)
+
+    def check_whole(self) -> None:
+        if min(self.frames, self.lines, self.samples) < 1:
+            raise InputError(f"damaged: its header gives {self.frames} frames of {self.lines} x {self.samples} samples")
+        if self._claimed_bytes > (held := len(self.content())):
+            raise InputError(
+                f"truncated or damaged: its header claims {self._claimed_bytes:,} bytes, but it has {held:,}"
+            )
+
+    def _records(self) -> NDArray:
+        return self.content()[_HEADER_BYTES : self._claimed_bytes].reshape(self.frames, -1)
+
+    def timestamps(self) -> NDArray:
+        return np.array(self._records()[:, :_TIMESTAMP_BYTES]).view("<i8")[:, 0]
+
+    def echoes(self, ensemble: int) -> "NDArray | Stored":
+        """(frames, depth, lines), with each transmission of a Doppler `ensemble` as a frame."""
+        lines, parts = self.lines // ensemble, self.sample_bytes // 2
+        shape = (self.frames, lines, self.samples, ensemble, parts)
+        stored = Stored.mapped(lambda: self._records()[:, _TIMESTAMP_BYTES:].view("<i2").reshape(shape))
+        if parts == 2:
+            stored = stored.paired(len(shape) - 1)
+        if ensemble == 1:
+            return stored.arranged((0, 2, 1))
+        return stored.arranged((0, 3, 2, 1))[:].reshape(-1, self.samples, lines)
+
+
 def read_clarius(path: Path, request: Request) -> Reading:
     with _capture_of(path) as capture:
         name = _choose(capture, request.variable) if path.suffix.lower() == ".tar" else path.name
         side_car = capture.side_car(name)
-        content = _opener(path, capture, name)
-        _, frames, lines, samples, sample_bytes = content()[:_HEADER_BYTES].view("<u4").tolist()
-        kind = _check_kind(side_car, sample_bytes)
-        if min(frames, lines, samples) < 1:
-            raise InputError(f"damaged: its header gives {frames} frames of {sizes_text((lines, samples))} samples")
-        record_bytes = _TIMESTAMP_BYTES + lines * samples * sample_bytes
-        claimed = _HEADER_BYTES + frames * record_bytes
-        if claimed > len(content()):
-            raise InputError(
-                f"truncated or damaged: its header claims {claimed:,} bytes, but it has {len(content()):,}"
-            )
-
-        def records() -> NDArray:
-            return content()[_HEADER_BYTES:claimed].reshape(frames, record_bytes)
-
-        elements, ensemble = _beams(side_car, lines)
-        shape = (frames, lines // ensemble, samples, ensemble, sample_bytes // 2)
-        stored = Stored.mapped(lambda: records()[:, _TIMESTAMP_BYTES:].view("<i2").reshape(shape))
-        if kind == "IQ":
-            stored = stored.paired(len(shape) - 1)
+        raw = _RawFile.of(_opener(path, capture, name))
+        kind = _check_kind(side_car, raw.sample_bytes)
+        raw.check_whole()
+        elements, ensemble = _beams(side_car, raw.lines)
         facts: dict[str, Any] = _facts(side_car, elements) | {"signal": kind.lower()}
-        reading = Reading(stored.arranged((0, 2, 1)), facts, depth_axis=1, frame_axis=0)
+        reading = Reading(raw.echoes(ensemble), facts, depth_axis=1, frame_axis=0)
         if ensemble > 1:
-            reading.array = stored.arranged((0, 3, 2, 1))[:].reshape(-1, samples, lines // ensemble)
             reading.notes.append(f"Doppler data: each of the {ensemble} transmissions of an ensemble is a frame")
         if not side_car:
             reading.notes.append(
                 "there is no .yml side-car, so rates and gain are unknown and a Doppler ensemble would go unnoticed"
             )
-
         if "fs" in facts:
-            depths = facts["start_depth"] + np.arange(samples) * depth_per_sample(facts["fs"])
-            timestamps = np.array(records()[:, :_TIMESTAMP_BYTES]).view("<i8")[:, 0]
-            if recorded := _gain(capture, name, timestamps, depths):
-                reading.gain = recorded[0].repeat(ensemble, 0)
-                reading.notes.append(f"the gain recorded in {recorded[1]} is undone")
+            depths = facts["start_depth"] + np.arange(raw.samples) * depth_per_sample(facts["fs"])
+            if recorded := _gain(capture, name, raw.timestamps(), depths):
+                decibels, where = recorded
+                reading.gain = decibels.repeat(ensemble, 0)
+                reading.notes.append(f"the gain recorded in {where} is undone")
     return reading

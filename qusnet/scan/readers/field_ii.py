@@ -22,7 +22,7 @@ def read_field_ii(files: dict[int, Path], request: Request) -> Reading:
             raise InputError(f"the line rf_ln{number}.mat is missing")
     rate = request.fs or _CUSTOMARY_RATE
     contents = [read_variables(files[number]) for number in sorted(files)]
-    starts = np.array([round(float(content["tstart"]) * rate) for content in contents])
+    starts = np.array([round(float(content["tstart"]) * rate) for content in contents])  # in samples
     lines = [np.ravel(content["rf_data"]) for content in contents]
     first = max(int(starts.min()), 0)  # what comes before the pulse is sent is dropped
     depth = max(start + len(line) for start, line in zip(starts, lines, strict=True)) - first
@@ -30,8 +30,8 @@ def read_field_ii(files: dict[int, Path], request: Request) -> Reading:
         raise InputError(f"its lines' start times span {depth:,} samples; check fs")
     frame = np.zeros((depth, len(lines)))
     for column, (start, line) in enumerate(zip(starts - first, lines, strict=True)):
-        kept = line[max(-start, 0) :]
-        frame[max(start, 0) : max(start, 0) + len(kept), column] = kept
+        kept, top = line[max(-start, 0) :], max(start, 0)
+        frame[top : top + len(kept), column] = kept
     notes = [] if request.fs else ["fs is not stored; Field II's customary 100 MHz is assumed"]
     return Reading(
         frame, {"signal": "rf", "fs": rate, "start_depth": first * depth_per_sample(rate)}, depth_axis=0, notes=notes

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz, without pickle."""
 
 import math
+import struct
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,16 @@ from qusnet.scan.readers.reading import Reading, Request, check_size
 from qusnet.scan.readers.variables import Variables
 from qusnet.scan.stored import Stored
 
-_EAGER_BYTES = 1 << 26
+_EAGER_BYTES = 1 << 26  # a larger member that is not compressed stays on disk
+_LOCAL_HEADER_BYTES = 30  # of a member of a zip file; its last four give the lengths of the name and the extra field
 
 
 def _header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether it is in Fortran's order, and the type."""
     version = np.lib.format.read_magic(file)
-    return (np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0)(file)
+    if version == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 def _mapped(path: Path, file: Any, start: int = 0) -> Stored:
@@ -29,8 +34,9 @@ def _mapped(path: Path, file: Any, start: int = 0) -> Stored:
         raise InputError("it holds pickled Python objects, which could run code; save plain numeric arrays")
     if not math.prod(shape):
         raise InputError("it holds an empty array")
-    check_size(path, start + file.tell() + math.prod(shape) * dtype.itemsize)
-    return Stored.mapped(partial(np.memmap, path, dtype, "r", start + file.tell(), shape, "F" if fortran else "C"))
+    offset = start + file.tell()
+    check_size(path, offset + math.prod(shape) * dtype.itemsize)
+    return Stored.mapped(partial(np.memmap, path, dtype, "r", offset, shape, order="F" if fortran else "C"))
 
 
 def npy_array(path: Path) -> Stored:
@@ -38,26 +44,31 @@ def npy_array(path: Path) -> Stored:
         return _mapped(path, file)
 
 
+def _member_start(path: Path, member: zipfile.ZipInfo) -> int:
+    with path.open("rb") as file:
+        file.seek(member.header_offset + _LOCAL_HEADER_BYTES - 4)
+        name_bytes, extra_bytes = struct.unpack("<HH", file.read(4))
+    return member.header_offset + _LOCAL_HEADER_BYTES + name_bytes + extra_bytes
+
+
 def npz_variables(path: Path) -> Variables:
+    """Without any pickled member."""
     variables: dict[str, Any] = {}
-    with zipfile.ZipFile(path) as archive, path.open("rb") as whole:
+    with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             with archive.open(member) as file:
                 shape, _, dtype = _header(file)
                 if dtype.hasobject:
                     continue
                 size = math.prod(shape) * dtype.itemsize
-                check_size(path, size, member.compress_type != zipfile.ZIP_STORED)
+                compressed = member.compress_type != zipfile.ZIP_STORED
+                check_size(path, size, compressed)
                 file.seek(0)
-                if member.compress_type == zipfile.ZIP_STORED and size > _EAGER_BYTES:
-                    # A member's data follow its 30-byte header, its name and its extra field.
-                    whole.seek(member.header_offset + 26)
-                    value: Any = _mapped(
-                        path, file, member.header_offset + 30 + int(np.frombuffer(whole.read(4), "<u2").sum())
-                    )
+                name = member.filename.removesuffix(".npy")
+                if compressed or size <= _EAGER_BYTES:
+                    variables[name] = np.lib.format.read_array(file, allow_pickle=False)
                 else:
-                    value = np.lib.format.read_array(file, allow_pickle=False)
-            variables[member.filename.removesuffix(".npy")] = value
+                    variables[name] = _mapped(path, file, _member_start(path, member))
     return variables
 
 

@@ -1,0 +1,61 @@
+"""A scan to open, with its mask and what is known of its patient."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from qusnet.errors import InputError
+from qusnet.scan.load import load_scan
+from qusnet.scan.masks.load import load_mask
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.scan import Scan
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a cohort, or a scan named on the command line.
+
+    Attributes:
+        where: Names it in messages.
+        label: Empty if there is none, as is `lesion`.
+        truth: A file of true maps.
+        frame: The first of the `frames` to use, counted from 0; None for all.
+        facts: Arguments for `load_scan`.
+    """
+
+    where: str
+    scan: Path
+    patient: str
+    label: str = ""
+    lesion: str = ""
+    mask: Path | None = None
+    mask_variable: str | None = None
+    mask_depth_axis: int | None = None
+    truth: Path | None = None
+    frame: int | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    frames: int = 1
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this row in any error about its data."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.where}: {error}" if self.where else str(error)) from error.__cause__
+
+    def open(self) -> tuple[Scan, Mask | None]:
+        """The scan, cut to `frame` if one is given, and its mask."""
+        with self.blamed():
+            scan = load_scan(self.scan, **self.facts)
+            if self.frame is not None:
+                scan = scan.frames(self.frame, self.frame + self.frames)
+            if self.mask is None:
+                return scan, None
+            return scan, load_mask(self.mask, scan, self.mask_variable, depth_axis=self.mask_depth_axis)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.scan, self.mask, self.truth) if path]
