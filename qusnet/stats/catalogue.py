@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError, unknown
-from qusnet.quantities import QUANTITIES, Quantity, quantity_of
+from qusnet.quantities import ALPHA, QUANTITIES, Quantity, quantity_of
 from qusnet.stats import moments, rsk, xu
 from qusnet.stats.laws import LAWS, Law
 from qusnet.stats.sums import Sums
+
+_GREATEST_EXPONENT = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Statistic:
 
     def __call__(self, sums: Sums, exponent: float = 1.0) -> Tensor:
         values = self.function(sums, exponent) if self.of_powers else self.function(sums)
-        return values if self.scaled or not values.is_floating_point() else values.to(sums.dtype)
+        if self.scaled or not values.is_floating_point():
+            return values
+        return values.to(sums.dtype)
 
 
 def _fitted(law: Law, parameter: str, sums: Sums) -> Tensor:
@@ -48,7 +52,7 @@ _OF_SUMS: dict[str, Callable[[Sums], Tensor]] = {
     "nakagami_m_moment": moments.nakagami_m_moment,
     "nakagami_omega": moments.nakagami_omega,
     "rayleigh_sigma": partial(_fitted, LAWS["rayleigh_mle"], "sigma"),
-    "hk_log10_alpha": xu.log10_alpha,
+    ALPHA: xu.log10_alpha,
     "hk_alpha": lambda sums: 10 ** xu.log10_alpha(sums),
     "hk_k": xu.k,
     "hk_kappa": lambda sums: xu.k(sums) ** 2 / 2,
@@ -68,21 +72,22 @@ STATISTICS: dict[str, Statistic] = {
 
 def catalogue() -> dict[str, Statistic]:
     """`STATISTICS`, and `<law>_<parameter>` for the laws' other parameters."""
-    fitted = {
-        f"{name}_{parameter}": Statistic(partial(_fitted, law, parameter), scaled=True)
-        for name, law in LAWS.items()
-        for parameter in (*law.parameters, *["at_bound"] * law.bounded)
-        if not name.endswith("_mle")
-    }
+    fitted = {}
+    for name, law in LAWS.items():
+        if name.endswith("_mle"):  # another estimator for a law that is already listed
+            continue
+        results = [*law.parameters, "at_bound"] if law.bounded else law.parameters
+        for result in results:
+            fitted[f"{name}_{result}"] = Statistic(partial(_fitted, law, result), scaled=True)
     return fitted | STATISTICS
 
 
 def lookup(names: str | Iterable[str], exponent: float = 1.0) -> dict[str, Statistic]:
     """The named statistics, once the names and the exponent have been checked."""
-    if not 0 < exponent <= 8:
-        raise InputError(f"the exponent must be above 0 and at most 8, not {exponent}")
+    if not 0 < exponent <= _GREATEST_EXPONENT:
+        raise InputError(f"the exponent must be above 0 and at most {_GREATEST_EXPONENT}, not {exponent}")
     names = [names] if isinstance(names, str) else list(names)
-    known = STATISTICS if STATISTICS.keys() >= set(names) else catalogue()
+    known = STATISTICS if STATISTICS.keys() >= set(names) else catalogue()  # which is built anew for each call
     for name in names:
         if name not in known:
             raise unknown("parameter", name, known)

@@ -6,9 +6,15 @@ import torch
 from torch import Tensor
 
 from qusnet.stats.kernels.fuse import fused, index_of
-from qusnet.stats.sums import PatchSums, Sums, shared
+from qusnet.stats.sums import Estimates, PatchSums, Sums, shared
 
-_M_STEPS = 8192
+_LEAST_VARIANCE = 1e-12  # relative to the mean square; less is rounding in the float64 sums of a constant group
+_LEAST_SHARE = 1e-30  # keeps the logarithm of an empty bin finite
+_M_STEPS = 8192  # intervals in the table of m
+_NEWTON_ITERATIONS = 6
+_GREENWOOD_DURAND_JOIN = 0.5772  # the y at which their two formulas meet, where m = 1
+GREENWOOD_DURAND_LIMIT = 17
+"""The y up to which `greenwood_durand` holds."""
 
 
 @shared
@@ -16,7 +22,7 @@ def mean_and_variance(sums: Sums, exponent: float) -> tuple[Tensor, Tensor]:
     """Of a^exponent, or of ln a for exponent 0."""
     first, second = sums.powers(exponent)[:2]
     variance = second - first**2
-    return first, torch.where(variance > 1e-12 * second, variance, torch.nan)
+    return first, torch.where(variance > _LEAST_VARIANCE * second, variance, torch.nan)
 
 
 def snr(sums: Sums, exponent: float = 1.0) -> Tensor:
@@ -28,7 +34,8 @@ def snr(sums: Sums, exponent: float = 1.0) -> Tensor:
 def skewness(sums: Sums, exponent: float = 1.0) -> Tensor:
     """S of A^exponent, or of ln A for exponent 0."""
     mean, variance = mean_and_variance(sums, exponent)
-    return (sums.powers(exponent)[2] - mean * (3 * variance + mean**2)) / (variance * variance.sqrt())
+    _, _, third, _ = sums.powers(exponent)
+    return (third - mean * (3 * variance + mean**2)) / (variance * variance.sqrt())
 
 
 def kurtosis(sums: Sums, exponent: float = 1.0) -> Tensor:
@@ -51,6 +58,7 @@ def x_statistic(sums: Sums) -> Tensor:
     """X = <I ln I> / <I> - <ln I>."""
     intensity, log = sums.logs
     x = sums.weighted_log / intensity - log
+    # Nearly constant samples have X = -2 U, so both statistics give up at the same spread.
     return x.masked_fill_(x < 2 * sums.resolution, torch.nan)
 
 
@@ -59,17 +67,21 @@ def entropy(sums: Sums) -> Tensor:
     return sums.each(_entropy)["entropy"]
 
 
-def _entropy(patches: PatchSums) -> dict[str, Tensor]:
+def _entropy(patches: PatchSums) -> Estimates:
     shares = patches.histogram.to(patches.dtype) / patches.count[:, None].to(patches.dtype)
-    value = -(shares * shares.clamp(min=1e-30).log()).sum(1)
-    return {"entropy": torch.where(patches.limits[:, 0] < patches.limits[:, 2], value, torch.nan)}
+    value = -(shares * shares.clamp(min=_LEAST_SHARE).log()).sum(1)
+    return {"entropy": torch.where(patches.varies, value, torch.nan)}
 
 
 def solve_nakagami_m(y: Tensor) -> Tensor:
     """The root m of ln m - digamma(m) = y, by Newton's method on 1/m."""
-    m = (3 - y + ((y - 3) ** 2 + 24 * y).sqrt()) / (12 * y)
-    for _ in range(6):
-        m = 1 / (1 / m + (m.log() - m.digamma() - y) / (m**2 * (1 / m - m.polygamma(1))))
+    m = (3 - y + ((y - 3) ** 2 + 24 * y).sqrt()) / (
+        12 * y
+    )  # the root if digamma is cut to ln m - 1/(2m) - 1/(12m^2 + 2m)
+    for _ in range(_NEWTON_ITERATIONS):
+        residual = m.log() - m.digamma() - y
+        slope = 1 / m - m.polygamma(1)
+        m = 1 / (1 / m + residual / (m**2 * slope))
     return m
 
 
@@ -82,6 +94,7 @@ def _m_table(device: torch.device, dtype: torch.dtype) -> Tensor:
 
 
 def _m_formula(intensity: Tensor, log: Tensor, table: Tensor) -> Tensor:
+    """`table` is `_m_table` and one more entry: the y below which a group counts as constant."""
     y = torch.log(intensity) - log
     position = y / (y + 1) * _M_STEPS
     index = index_of(position, _M_STEPS - 1)
@@ -104,7 +117,7 @@ def greenwood_durand(y: Tensor) -> Tensor:
     """Greenwood and Durand's approximation to the maximum-likelihood m, for y = -U up to 17."""
     small = (0.5000876 + 0.1648852 * y - 0.0544274 * y**2) / y
     large = (8.898919 + 9.059950 * y + 0.9775373 * y**2) / (y * (17.79728 + 11.968477 * y + y**2))
-    return torch.where(y <= 0.5772, small, large)
+    return torch.where(y <= _GREENWOOD_DURAND_JOIN, small, large)
 
 
 def nakagami_m_moment(sums: Sums) -> Tensor:
@@ -119,6 +132,9 @@ def nakagami_omega(sums: Sums) -> Tensor:
 
 
 def t_statistic(sums: Sums, moment: bool = False) -> Tensor:
-    """Twice the log-likelihood ratio of Nakagami against Rayleigh; `moment` puts the moment estimate in m's place."""
+    """Twice the log-likelihood ratio of Nakagami against Rayleigh; `moment` puts the moment estimate in m's place.
+
+    T = 2 n (m ln m - ln Gamma(m) + (m - 1) (U - 1)).
+    """
     m = (nakagami_m_moment(sums) if moment else nakagami_m(sums)).double()
     return 2 * sums.count * (m * m.log() - m.lgamma() + (m - 1) * (u_statistic(sums).double() - 1))

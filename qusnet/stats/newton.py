@@ -10,32 +10,56 @@ from torch import Tensor
 Objective = Callable[[Tensor, Tensor], Tensor]
 """Takes problem numbers (problems,) and points (problems, points, parameters); gives (problems, points) values."""
 
-_STEP_LENGTHS = (1.0, 0.3, 0.08, 0.01)
+_SPACING = 2e-4  # of finite differences; about the fourth root of float64's precision, as second differences need
+_LEAST_SPACING = 1e-6  # a stencil this small shrinks no further
+_SHRINK = 10
+_LONGEST_STEP = 2  # in any one parameter; where the function is nearly flat, Newton's own step is far too long
+_STEP_LENGTHS = (1.0, 0.3, 0.08, 0.01)  # the fractions of a step that are tried, all at once
 _SETTLED = 1e-10  # after a step that gains this little, the next would gain about its square
+_LEAST_CURVATURE = 1e-14  # keeps the step finite along a flat direction
 
 
 @cache
 def stencil(size: int, device: torch.device) -> Tensor:
     """(points, size) offsets for central differences: the centre, then each axis and pair, forwards and backwards."""
     axes = torch.eye(size, dtype=torch.float64)
-    forwards = torch.stack([*axes, *(first + second for first, second in combinations(axes, 2))])
-    return torch.cat([0 * axes[:1], forwards, -forwards]).to(device)
+    diagonals = [first + second for first, second in combinations(axes, 2)]
+    forwards = torch.stack([*axes, *diagonals])
+    centre = torch.zeros_like(axes[:1])
+    return torch.cat([centre, forwards, -forwards]).to(device)
+
+
+def _derivatives(values: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The (problems, size) gradient and minus the (problems, size, size) Hessian, from values on the `stencil`."""
+    centre = values[:, :1]
+    forwards, backwards = values[:, 1:].chunk(2, 1)  # each (problems, axes and pairs)
+    slope = (forwards - backwards)[:, :size] / 2
+    bend = 2 * centre - forwards - backwards
+    curvature = torch.diag_embed(bend[:, :size])
+    for diagonal, (first, second) in enumerate(combinations(range(size), 2), start=size):
+        # The bend along a diagonal is that along both of its axes, plus twice the mixed term.
+        mixed = (bend[:, diagonal] - bend[:, first] - bend[:, second]) / 2
+        curvature[:, first, second] = mixed
+        curvature[:, second, first] = mixed
+    return slope, curvature
 
 
 def newton_step(values: Tensor, size: int, at_low: Tensor, at_high: Tensor) -> Tensor:
-    """An uphill step, in units of the offsets, from values on the `stencil`. Parameters that press on a bound stay."""
-    forwards, backwards = values[:, 1:].chunk(2, 1)
-    slope = (forwards - backwards)[:, :size] / 2
-    bend = 2 * values[:, :1] - forwards - backwards
-    curvature = torch.diag_embed(bend[:, :size])
-    for column, (first, second) in enumerate(combinations(range(size), 2), size):
-        curvature[:, first, second] = curvature[:, second, first] = (
-            bend[:, column] - bend[:, first] - bend[:, second]
-        ) / 2
-    free = ~((at_low & (slope < 0)) | (at_high & (slope > 0))) & values.isfinite().all(1, keepdim=True)
-    strengths, directions = torch.linalg.eigh(torch.where(free[:, :, None] & free[:, None], curvature, 0))
-    along = (directions * torch.where(free, slope, 0)[:, :, None]).sum(1)
-    return (directions * (along / strengths.abs().clamp(min=1e-14))[:, None]).sum(2) * free
+    """An uphill (problems, size) step, in units of the offsets, from (problems, points) values on the `stencil`.
+
+    Parameters that press on a bound stay, as do all of a problem whose values are not finite.
+    """
+    slope, curvature = _derivatives(values, size)
+    pressing = (at_low & (slope < 0)) | (at_high & (slope > 0))
+    free = ~pressing & values.isfinite().all(1, keepdim=True)
+    slope = torch.where(free, slope, 0)
+    curvature = torch.where(free[:, :, None] & free[:, None], curvature, 0)
+
+    # Dividing by the size of each eigenvalue, whatever its sign, leads uphill even from a saddle.
+    strengths, directions = torch.linalg.eigh(curvature)  # each direction is a column
+    slope_along = (directions * slope[:, :, None]).sum(1)
+    step_along = slope_along / strengths.abs().clamp(min=_LEAST_CURVATURE)
+    return (directions * step_along[:, None]).sum(2) * free
 
 
 def maximise(objective: Objective, start: Tensor, low: Tensor, high: Tensor, iterations: int) -> Tensor:
@@ -43,25 +67,27 @@ def maximise(objective: Objective, start: Tensor, low: Tensor, high: Tensor, ite
 
     A problem drops out once it stops improving, so its result does not depend on the others.
     """
-    points, size = start.clone(), start.shape[1]
-    rows = start.isfinite().all(1).nonzero()[:, 0]
-    spacing = torch.full_like(start[:, :1], 2e-4)
+    size, device = start.shape[1], start.device
+    points = start.clone()
+    spacings = torch.full_like(start[:, :1], _SPACING)
     lengths = start.new_tensor(_STEP_LENGTHS)[:, None]
+    active = start.isfinite().all(1).nonzero()[:, 0]
     for _ in range(iterations):
-        if len(rows) == 0:
+        if len(active) == 0:
             break
-        here, unit = points[rows], spacing[rows]
-        values = objective(rows, here[:, None] + unit[:, None] * stencil(size, start.device))
-        step = newton_step(values, size, here <= low, here >= high) * unit
-        step /= (step.abs().amax(1, keepdim=True) / 2).clamp(min=1)
-        trials = (here[:, None] + lengths * step[:, None]).clamp(low, high)
-        best, choice = objective(rows, trials).nan_to_num(-torch.inf).max(1)
-        gain = best - values[:, 0]
-        points[rows] = torch.where(
-            gain[:, None] > 0, trials[torch.arange(len(rows), device=start.device), choice], here
-        )
+        here, spacing = points[active], spacings[active]
+        values = objective(active, here[:, None] + spacing[:, None] * stencil(size, device))
+        step = newton_step(values, size, at_low=here <= low, at_high=here >= high) * spacing
+        step /= (step.abs().amax(1, keepdim=True) / _LONGEST_STEP).clamp(min=1)
+
+        trials = (here[:, None] + lengths * step[:, None]).clamp(low, high)  # (active, lengths, parameters)
+        best_value, choice = objective(active, trials).nan_to_num(-torch.inf).max(1)
+        best_trial = trials[torch.arange(len(active), device=device), choice]
+        gain = best_value - values[:, 0]
+        points[active] = torch.where(gain[:, None] > 0, best_trial, here)
+
         # Near the edge of a law's support the stencil itself can fall outside.
-        cramped = ~values.isfinite().all(1) & (unit[:, 0] > 1e-6)
-        spacing[rows[cramped]] /= 10
-        rows = rows[(gain > _SETTLED) | cramped]
+        cramped = ~values.isfinite().all(1) & (spacing[:, 0] > _LEAST_SPACING)
+        spacings[active[cramped]] /= _SHRINK
+        active = active[(gain > _SETTLED) | cramped]
     return points

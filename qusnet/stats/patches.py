@@ -13,6 +13,7 @@ from qusnet.stats.sums import PatchSums, check_envelope
 
 
 def envelope_tensor(values: Array) -> Tensor:
+    """`as_tensor`, refusing what cannot be an envelope whatever its values."""
     samples = as_tensor(values)
     if samples.is_complex():
         raise InputError("an envelope is real; for IQ data use abs(iq), or qusnet.Scan(iq, signal='iq')")
@@ -24,7 +25,7 @@ def envelope_tensor(values: Array) -> Tensor:
 def broadcast_mask(mask: Array, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """A boolean view of `mask` with the given shape; any value other than zero or NaN is inside."""
     values = mask if isinstance(mask, Tensor) else torch.tensor(np.asarray(mask).copy())
-    inside = values if values.dtype == torch.bool else (values != 0) & (values == values)
+    inside = values if values.dtype == torch.bool else (values != 0) & ~values.isnan()
     try:
         return inside.to(device).expand(shape)
     except RuntimeError:
@@ -37,6 +38,7 @@ def checked_patches(
     """Sums of (n,) or (batch, ...) envelopes that a user gave, and the shape of one patch."""
     samples = envelope_tensor(patches)
     batch = len(samples) if samples.ndim > 1 else 1
+    patch_shape = samples.shape[1:] if samples.ndim > 1 else samples.shape
     expected: Tensor | int = samples.numel() // batch
     if mask is not None:
         inside = broadcast_mask(mask, samples.shape, samples.device)
@@ -44,10 +46,10 @@ def checked_patches(
         expected = inside.reshape(batch, -1).sum(1)
     sums = PatchSums(samples.reshape(batch, -1), exponent, histogram)
     check_envelope(sums.limits, expected)
-    flat = (sums.limits[:, 0] >= sums.limits[:, 2]).nonzero()
+    flat = (~sums.varies).nonzero()
     if len(flat):
         raise InputError(f"patch {int(flat[0])} is constant or empty, so it has no envelope statistics")
-    return sums, samples.shape[samples.ndim > 1 :]
+    return sums, patch_shape
 
 
 def patch_statistics(

@@ -1,142 +1,31 @@
 """The full-likelihood posterior of the HK parameters of a whole region.
 
-The likelihood is that of the counts between about 30 order statistics, which keeps nearly all the information and has
-no singularity. It is tempered by the effective number of samples, and explored by sequential Monte Carlo.
+The likelihood is that of `hk_likelihood`. It is tempered by the effective number of samples, and explored by
+`hk_particles`.
 """
-
-import math
-from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from qusnet.arrays import Array, like, row_sort
+from qusnet.arrays import Array, like
 from qusnet.errors import InputError
+from qusnet.quantities import ALPHA, HIGH, LOW
+from qusnet.stats.batching import AtOnce
 from qusnet.stats.correlation import effective_samples
-from qusnet.stats.laws.scattering import k_log_survival
+from qusnet.stats.hk_likelihood import binned
+from qusnet.stats.hk_particles import LOG10_ALPHA, K, Prior, posterior_draws
+from qusnet.stats.hk_theory import LOG10_ALPHA_RANGE
+from qusnet.stats.interpolation import Range
 from qusnet.stats.patches import checked_patches
-from qusnet.stats.special import offset_cdf
-
-Range = tuple[float, float]
+from qusnet.stats.sums import Estimates
 
 MIN_SAMPLES = 16
-_BINS, _PARTICLES, _MOVES, _FINAL_MOVES = 32, 192, 4, 10
+_GREATEST_K = 10  # that a prior may reach
 _MANY_SAMPLES = 10_000  # from here on, the likelihood needs a finer quadrature
-_LOG_RADIUS = (-16.0, 4.5)
-
-
-@cache
-def _survival_table(device: torch.device) -> Tensor:
-    """P(|D| > r) of the diffuse part, over log10 alpha in [-1, 2] and ln r."""
-    radius = torch.linspace(*_LOG_RADIUS, 2048, dtype=torch.float64).exp()
-    return (
-        k_log_survival(radius, torch.logspace(-1, 2, 160, dtype=torch.float64)[:, None])
-        .exp()
-        .float()
-        .to(device)[None, None]
-    )
-
-
-def _bins(ordered: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-    """Edges, crowded in the tails and never between equal samples; and each bin's share of the samples."""
-    rank = (torch.arange(1, _BINS, device=ordered.device) * (math.pi / 2 / _BINS)).sin() ** 2 * count[:, None]
-    below = torch.searchsorted(ordered, ordered.gather(1, (rank.long() - 1).clamp(min=0)), right=True)
-    below = torch.minimum(below, torch.searchsorted(ordered, ordered.gather(1, count.long()[:, None] - 1)))
-    edges = (ordered.gather(1, below - 1) + ordered.gather(1, below)) / 2
-    return edges.float(), functional.pad(below / count[:, None], (1, 0)).diff(
-        dim=1, append=torch.ones_like(count)[:, None]
-    )
-
-
-def _mean_log_likelihood(particles: Tensor, edges: Tensor, shares: Tensor, nodes: int) -> Tensor:
-    """(regions, particles, 3) values of log10 alpha, k and ln rms -> (regions, particles)."""
-    log10_alpha, k, log_rms = particles[..., None].unbind(2)
-
-    def survival(square: Tensor) -> Tensor:
-        places = square.new_empty(*square.shape, 2)
-        places[..., 0] = (square.clamp(min=1e-20).log_() - sum(_LOG_RADIUS)) / (_LOG_RADIUS[1] - _LOG_RADIUS[0])
-        places[..., 1] = ((log10_alpha - 0.5) / 1.5)[..., None]
-        table = _survival_table(square.device).expand(len(square), -1, -1, -1)
-        return functional.grid_sample(table, places.flatten(1, 2), padding_mode="border", align_corners=True).view(
-            square.shape
-        )
-
-    cdf = offset_cdf(survival, edges[:, None] * (2 + k**2).sqrt() / log_rms.exp(), k, nodes, crowding=2)
-    probability = functional.pad(cdf, (1, 0)).diff(dim=2, append=torch.ones_like(k))
-    return (probability.clamp(min=1e-9).log().double() * shares[:, None]).sum(2)
-
-
-def _next_weight(scores: Tensor, remaining: Tensor) -> Tensor:
-    """The most further samples, up to `remaining`, that leave half the particles effective."""
-    trials = remaining[:, None] * torch.logspace(-8, 0, 64, device=scores.device, dtype=scores.dtype)
-    effective = 1 / (trials[..., None] * scores[:, None]).softmax(2).square().sum(2)
-    return torch.where(effective >= _PARTICLES / 2, trials, trials[:, :1]).amax(1)
-
-
-def _absolute(particles: Tensor, per_root_alpha: bool) -> Tensor:
-    """Particles with k itself in the middle column, which may hold k / sqrt(alpha)."""
-    log10_alpha, k, log_rms = particles.unbind(2)
-    return torch.stack([log10_alpha, k * 10 ** (log10_alpha / 2), log_rms], 2) if per_root_alpha else particles
-
-
-def _towards_eps(particles: Tensor, per_root_alpha: bool) -> Tensor:
-    """What turns the last column from ln rms into ln eps."""
-    square = _absolute(particles, per_root_alpha)[..., 1:2] ** 2 + 1e-6
-    return functional.pad((square / (2 + square)).log() / 2, (2, 0))
-
-
-def _explore(
-    edges: Tensor, shares: Tensor, samples: Tensor, prior: tuple[Range, Range], per_root_alpha: bool
-) -> Tensor:
-    """(regions, draws, 3) posterior draws. All regions use the same random numbers, so none depends on its batch."""
-    device, random = edges.device, torch.Generator().manual_seed(0)
-    low, high = edges.new_tensor([*prior, (0, 0)]).T[:, None, None].repeat(1, len(edges), 1, 1)
-    high[:, 0, 2] = (0.1 + 25 / samples.sqrt()).clamp(max=2)
-    low[:, 0, 2] = -high[:, 0, 2]
-    particles = torch.lerp(low, high, torch.quasirandom.SobolEngine(3, True, 0).draw(_PARTICLES).to(device))
-    nodes = 14 if samples.max() < _MANY_SAMPLES else 36
-    scores = _mean_log_likelihood(_absolute(particles, per_root_alpha), edges, shares, nodes)
-    used = torch.zeros_like(samples)
-
-    def move(rows: Tensor, by_eps: bool) -> None:
-        """A Metropolis step along the difference of two other particles.
-
-        The data fix either the rms or, at small alpha, eps.
-        Steps alternate between coordinates that straighten each ridge.
-        """
-        first, second = (torch.randperm(_PARTICLES, generator=random).to(device) for _ in range(2))
-        length, chance = torch.rand(2, _PARTICLES, generator=random).to(device)
-        here = particles[rows]
-        trial = here + _towards_eps(here, per_root_alpha) * by_eps
-        trial = trial + (0.15 + 0.85 * length[:, None]) * (trial[:, first] - trial[:, second])
-        trial -= _towards_eps(trial, per_root_alpha) * by_eps
-        inside = ((trial >= low[rows]) & (trial <= high[rows])).all(2)
-        score = _mean_log_likelihood(
-            _absolute(trial.clamp(low[rows], high[rows]), per_root_alpha), edges[rows], shares[rows], nodes
-        )
-        accepted = inside & (chance.log() < (score - scores[rows]) * used[rows, None])
-        particles[rows] = torch.where(accepted[..., None], trial, here)
-        scores[rows] = torch.where(accepted, score, scores[rows])
-
-    everyone = rows = torch.arange(len(edges), device=device)
-    while len(rows):
-        more = _next_weight(scores[rows], samples[rows] - used[rows])
-        used[rows] += more
-        places = ((torch.arange(_PARTICLES, device=device) + 0.5) / _PARTICLES).double().repeat(len(rows), 1)
-        chosen = torch.searchsorted((more[:, None] * scores[rows]).softmax(1).cumsum(1), places).clamp(
-            max=_PARTICLES - 1
-        )
-        particles[rows], scores[rows] = particles[rows[:, None], chosen], scores[rows[:, None], chosen]
-        for step in range(_MOVES):
-            move(rows, step % 2 == 1)
-        rows = rows[used[rows] < samples[rows] * (1 - 1e-9)]
-    random.manual_seed(1)
-    draws = []
-    for step in range(_FINAL_MOVES):
-        move(everyone, step % 2 == 1)
-        draws.append(particles.clone())
-    return _absolute(torch.cat(draws[_MOVES:], 1), per_root_alpha)
+_COARSE_NODES, _FINE_NODES = 14, 36
+_REGIONS = AtOnce(4, times_on_gpu=256)
+_COLUMNS = {ALPHA: LOG10_ALPHA, "hk_k": K}
+_QUANTILES = {"": 0.5, LOW: 0.05, HIGH: 0.95}  # by the ending of their names
 
 
 def posterior_of(
@@ -145,20 +34,39 @@ def posterior_of(
     log10_alpha: Range = (-1, 2),
     k: Range = (0, 3),
     k_per_root_alpha: bool = False,
-) -> dict[str, Tensor]:
-    """Medians and 90% intervals for (regions, n) samples of unit mean square, NaN where absent."""
-    count = (~standardised.isnan()).sum(1).double()
-    edges, shares = _bins(row_sort(standardised.nan_to_num(torch.inf)), count)
-    quantiles = edges.new_empty(3, len(edges), 3)
-    for tier in (effective < _MANY_SAMPLES, effective >= _MANY_SAMPLES):
-        for rows in tier.nonzero()[:, 0].split(1024 if edges.is_cuda else 4) if tier.any() else ():
-            draws = _explore(edges[rows], shares[rows], effective[rows].double(), (log10_alpha, k), k_per_root_alpha)
-            quantiles[:, rows] = draws.quantile(edges.new_tensor([0.5, 0.05, 0.95]), 1)
-    return {
-        f"{name}{suffix}": quantiles[row, :, column].double()
-        for column, name in enumerate(("hk_log10_alpha", "hk_k"))
-        for row, suffix in enumerate(("", "_low", "_high"))
-    }
+) -> Estimates:
+    """(regions,) medians and 90% intervals for (regions, n) samples of unit mean square, NaN where absent.
+
+    `effective` is each region's `effective_samples`. The prior is as in `hk_posterior`.
+    """
+    prior = Prior(log10_alpha, k, k_per_root_alpha)
+    bins = binned(standardised)
+    levels = bins.edges.new_tensor(list(_QUANTILES.values()))
+    quantiles = bins.edges.new_empty(len(levels), len(standardised), len(_COLUMNS))
+    tiers = {_COARSE_NODES: effective < _MANY_SAMPLES, _FINE_NODES: effective >= _MANY_SAMPLES}
+    for nodes, in_tier in tiers.items():
+        if not in_tier.any():
+            continue
+        for regions in in_tier.nonzero()[:, 0].split(_REGIONS.items(standardised.device)):
+            draws = posterior_draws(bins.of(regions), effective[regions].double(), prior, nodes)
+            quantiles[:, regions] = draws[..., : len(_COLUMNS)].quantile(levels, dim=1)
+
+    estimates = {}
+    for name, column in _COLUMNS.items():
+        for ending, values in zip(_QUANTILES, quantiles, strict=True):
+            estimates[name + ending] = values[:, column].double()
+    return estimates
+
+
+def _check_prior(log10_alpha: Range, k: Range) -> None:
+    least, greatest = LOG10_ALPHA_RANGE
+    alpha_fits = least <= log10_alpha[0] < log10_alpha[1] <= greatest
+    k_fits = 0 <= k[0] <= k[1] <= _GREATEST_K
+    if not (alpha_fits and k_fits):
+        raise InputError(
+            f"the prior needs rising limits, within [{least:g}, {greatest:g}] for log10_alpha "
+            f"and [0, {_GREATEST_K}] for k"
+        )
 
 
 def hk_posterior(
@@ -182,14 +90,11 @@ def hk_posterior(
     Returns:
         (regions,) values of `hk_log10_alpha` and `hk_k`, each also with `_low` and `_high`, and `effective_samples`.
     """
-    if not (-1 <= log10_alpha[0] < log10_alpha[1] <= 2 and 0 <= k[0] <= k[1] <= 10):
-        raise InputError("the prior needs rising limits, within [-1, 2] for log10_alpha and [0, 10] for k")
+    _check_prior(log10_alpha, k)
     sums, shape = checked_patches(regions, mask)
     if sums.count.min() < MIN_SAMPLES:
         raise InputError(f"a posterior needs at least {MIN_SAMPLES} samples in each region")
     effective = torch.stack([effective_samples(region.view(shape)) for region in sums.standardised])
-    results = {
-        **posterior_of(sums.standardised, effective, log10_alpha, k, k_per_root_alpha),
-        "effective_samples": effective,
-    }
+    results = posterior_of(sums.standardised, effective, log10_alpha, k, k_per_root_alpha)
+    results["effective_samples"] = effective
     return {name: like(regions, values) for name, values in results.items()}

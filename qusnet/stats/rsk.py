@@ -5,59 +5,93 @@ the least summed squared distance to them. Distance is taken to first order, aft
 each statistic's curves evenly. The sum is then quadratic in the statistics, so the search is one matrix product.
 """
 
-from functools import cache, partial
+from functools import cache
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qusnet.arrays import row_argmax
 from qusnet.stats import moments
-from qusnet.stats.hk_theory import amplitude_moments
+from qusnet.stats.batching import AtOnce
+from qusnet.stats.hk_theory import LOG10_ALPHA_RANGE, amplitude_moments
+from qusnet.stats.interpolation import interpolate
 from qusnet.stats.sums import Estimates, PatchSums, Sums, shared
 
 EXPONENTS = (0.72, 0.88)
-LOG10_ALPHA = np.linspace(-1, 2, 301)
+"""Hruska and Oelze's powers of the envelope."""
+LOG10_ALPHA = np.linspace(*LOG10_ALPHA_RANGE, 301)
 K = np.linspace(0, 5, 501)
-_LEVELS = 512
+
+_STATISTICS = (moments.snr, moments.skewness, moments.kurtosis)
+_LEVELS = 512  # knots of each change of variable
+_SLOPE_RANGE = (0.2, 5)  # an even statistic's slope is near 1; these limit the weight of a point where it is not
+_ROUNDING = 1e-6  # of an interval between levels: a statistic this little beyond the table still has a curve
+_GROUPS = AtOnce(16, times_on_gpu=128)  # each has a distance at all 150,000 grid points
 
 
-def theory() -> np.ndarray:
+class _Population:
+    """Known (4, ...) moments, offering as much of `Sums` as R, S and kurtosis read."""
+
+    def __init__(self, powers: Tensor) -> None:
+        self._powers = powers
+        self.results: dict[object, object] = {}
+
+    def powers(self, exponent: float) -> Tensor:
+        return self._powers
+
+
+def theory() -> NDArray:
     """(6, alphas, ks): R, S and kurtosis for each exponent."""
     statistics = []
     for exponent in EXPONENTS:
-        raw = np.stack([amplitude_moments(10**LOG10_ALPHA, K, exponent * order) for order in (1, 2, 3, 4)])
-        statistics += [function(_Known(torch.from_numpy(raw)), exponent).numpy() for function in _STATISTICS]  # type: ignore[arg-type]
+        powers = np.stack([amplitude_moments(10**LOG10_ALPHA, K, exponent * order) for order in (1, 2, 3, 4)])
+        population = cast(Sums, _Population(torch.from_numpy(powers)))
+        statistics += [statistic(population, exponent).numpy() for statistic in _STATISTICS]
     return np.stack(statistics)
 
 
-_STATISTICS = (moments.snr, moments.skewness, moments.kurtosis)
+class _Tables(NamedTuple):
+    levels: Tensor
+    """(6, levels) rising values of each statistic."""
+    even_levels: Tensor
+    """(6, levels) the same on the even scale."""
+    form: Tensor
+    """(18, grid points) coefficients of each even statistic's square, of itself and of 1 in the squared distance."""
 
 
-class _Known:
-    """Population moments in the place of `Sums`."""
+def _slope(values: NDArray) -> NDArray:
+    """The size of the gradient of (alphas, ks) values, per grid step."""
+    return np.hypot(*np.gradient(values))
 
-    def __init__(self, raw: Tensor) -> None:
-        self.results: dict[object, object] = {}
-        self.powers = lambda _: raw
+
+def _even_scale(values: NDArray) -> tuple[NDArray, NDArray]:
+    """Levels of one statistic, and about how many grid steps each level's curve lies from the first's."""
+    levels = np.quantile(values, np.linspace(0, 1, _LEVELS))
+    band = np.searchsorted(levels, values.ravel(), "right") - 1  # the level below each grid point
+    band = np.minimum(band, _LEVELS - 2)
+    mean_slope = np.bincount(band, _slope(values).ravel()) / np.bincount(band)
+    return levels, np.r_[0, np.cumsum(np.diff(levels) / mean_slope)]
 
 
 @cache
-def _tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """(6, levels) values of each statistic, their places on the even scale, and the (18, points) quadratic form."""
-    levels, scales, form = [], [], []
+def _tables(device: torch.device) -> _Tables:
+    all_levels, all_even_levels, form = [], [], []
     for values in theory():
-        level = np.quantile(values, np.linspace(0, 1, _LEVELS))
-        band = np.minimum(np.searchsorted(level, values.ravel(), "right") - 1, _LEVELS - 2)
-        steepness = np.bincount(band, np.hypot(*np.gradient(values)).ravel()) / np.bincount(band)
-        scale = np.r_[0, np.cumsum(np.diff(level) / steepness)]
-        even = np.interp(values, level, scale)
-        weight = np.clip(np.hypot(*np.gradient(even)), 0.2, 5) ** -2
-        levels.append(level)
-        scales.append(scale)
-        form.append(np.stack([weight, -2 * weight * even, weight * even**2]).reshape(3, -1))
-    on_device = partial(torch.tensor, device=device)
-    return on_device(np.stack(levels)), on_device(np.stack(scales)), on_device(np.concatenate(form))
+        levels, even_levels = _even_scale(values)
+        all_levels.append(levels)
+        all_even_levels.append(even_levels)
+        # A grid point's squared distance from the curve of an even statistic s is weight (s - even)^2.
+        even = np.interp(values, levels, even_levels).ravel()
+        weight = np.clip(_slope(even.reshape(values.shape)), *_SLOPE_RANGE).ravel() ** -2
+        form += [weight, -2 * weight * even, weight * even**2]
+    return _Tables(
+        levels=torch.tensor(np.stack(all_levels), device=device),
+        even_levels=torch.tensor(np.stack(all_even_levels), device=device),
+        form=torch.tensor(np.stack(form), device=device),
+    )
 
 
 def invert(statistics: Tensor) -> Estimates:
@@ -65,29 +99,35 @@ def invert(statistics: Tensor) -> Estimates:
 
     A statistic outside the table has no curve. It is skipped, and the estimate is flagged.
     """
-    levels, scales, form = _tables(statistics.device)
-    values = statistics.T.contiguous()
-    above = torch.searchsorted(levels, values).clamp(1, _LEVELS - 1)
-    share = (values - levels.gather(1, above - 1)) / (levels.gather(1, above) - levels.gather(1, above - 1))
-    even = torch.lerp(scales.gather(1, above - 1), scales.gather(1, above), share.clamp(0, 1)).T.nan_to_num()
-    present = ((share > -1e-6) & (share < 1 + 1e-6)).T
-    used = present | ~present.any(1, keepdim=True)  # with no curve at all, head for the nearest
-    terms = (torch.stack([even**2, even, torch.ones_like(even)], 2) * used[..., None]).flatten(1)
-    best = torch.cat([row_argmax(-part @ form) for part in terms.split(2048 if terms.is_cuda else 16)])
-    row, column = best // len(K), best % len(K)
-    unknown = 0 * statistics.sum(1)
-    edge = (row == 0) | (row == len(LOG10_ALPHA) - 1) | (column == 0) | (column == len(K) - 1)
+    tables = _tables(statistics.device)
+    found = interpolate(statistics.T.contiguous(), tables.levels, tables.even_levels)
+    even = found.values.T.nan_to_num()  # (groups, 6)
+    has_curve = ((found.share > -_ROUNDING) & (found.share < 1 + _ROUNDING)).T
+    used = has_curve | ~has_curve.any(1, keepdim=True)  # with no curve at all, head for the nearest
+
+    terms = torch.stack([even**2, even, torch.ones_like(even)], 2)
+    terms = (terms * used[..., None]).flatten(1)  # (groups, 18)
+    batches = terms.split(_GROUPS.items(terms.device))
+    nearest = torch.cat([row_argmax(-batch @ tables.form) for batch in batches])
+
+    row, column = nearest // len(K), nearest % len(K)
+    on_edge = (row == 0) | (row == len(LOG10_ALPHA) - 1) | (column == 0) | (column == len(K) - 1)
+    zero_or_nan = 0 * statistics.sum(1)  # a group without statistics has no estimate
     return {
-        "log10_alpha": unknown + unknown.new_tensor(LOG10_ALPHA)[row],
-        "k": unknown + unknown.new_tensor(K)[column],
-        "at_bound": edge | ~present.all(1),
+        "log10_alpha": zero_or_nan + statistics.new_tensor(LOG10_ALPHA)[row],
+        "k": zero_or_nan + statistics.new_tensor(K)[column],
+        "at_bound": on_edge | ~has_curve.all(1),
     }
 
 
 def _of_patches(patches: PatchSums) -> Estimates:
-    return invert(torch.stack([function(patches, exponent) for exponent in EXPONENTS for function in _STATISTICS], 1))
+    columns = []
+    for exponent in EXPONENTS:
+        columns += [statistic(patches, exponent) for statistic in _STATISTICS]
+    return invert(torch.stack(columns, 1))
 
 
 @shared
 def estimate(sums: Sums) -> Estimates:
+    """`invert` for each group."""
     return sums.each(_of_patches)

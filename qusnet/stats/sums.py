@@ -10,7 +10,16 @@ from torch import Tensor
 
 from qusnet.errors import InputError
 from qusnet.stats.kernels import backend
-from qusnet.stats.kernels.layout import TINY
+from qusnet.stats.kernels.layout import (
+    COUNT,
+    GREATEST,
+    LEAST,
+    LEAST_POSITIVE,
+    PATCH_LOGS,
+    PATCH_POWERS,
+    PATCH_WEIGHTED_LOG,
+    TINY,
+)
 
 Estimates = dict[str, Tensor]
 Shared = TypeVar("Shared", bound=Callable[..., Any])
@@ -77,31 +86,33 @@ class PatchSums(Sums):
     """Sums over the rows of a contiguous (groups, n) tensor of amplitudes, in which NaN marks an absent sample.
 
     `exponent` and `histogram` say what will be asked for, so that one pass over the samples can serve. `in_map` marks
-    windows, whose sampling error is far too large for an optimiser's last digits to matter.
+    windows, whose sampling error is far too large for an optimiser's last digits to matter. `limits` holds each
+    row's `extremes`.
     """
 
     def __init__(self, rows: Tensor, exponent: float = 1.0, histogram: bool = False, in_map: bool = False) -> None:
         super().__init__(rows.dtype)
-        self.rows, self.in_map = rows, in_map
+        self.rows = rows
+        self.in_map = in_map
         self.limits, sums, self._counts = backend(rows.device).patch_sums(rows, exponent, histogram)
-        self._means = (sums.T / self.count).contiguous()
-        self._powers = {exponent: self._means[3:]}
+        self._means = (sums.T / self.count).contiguous()  # (PATCH_COLUMNS, groups)
+        self._powers = {exponent: self._means[PATCH_POWERS]}
 
     @property
     def scale(self) -> Tensor:
-        return self.limits[:, 2]
+        return self.limits[:, GREATEST]
 
     @property
     def count(self) -> Tensor:
-        return self.limits[:, 3]
+        return self.limits[:, COUNT]
 
     @property
     def logs(self) -> Tensor:
-        return self._means[:2]
+        return self._means[PATCH_LOGS]
 
     @property
     def weighted_log(self) -> Tensor:
-        return self._means[2]
+        return self._means[PATCH_WEIGHTED_LOG]
 
     def powers(self, exponent: float) -> Tensor:
         if exponent not in self._powers:
@@ -112,26 +123,35 @@ class PatchSums(Sums):
         return estimator(self)
 
     @property
+    def varies(self) -> Tensor:
+        """(groups,) false for a group that is constant or empty."""
+        return self.limits[:, LEAST] < self.limits[:, GREATEST]
+
+    @property
     def histogram(self) -> Tensor:
         """(groups, BINS) counts of intensity, from each group's least to its greatest."""
         if self._counts.shape[1] == 0:
-            self._counts = backend(self.rows.device).patch_sums(self.rows, 1.0, True)[2]
+            self._counts = backend(self.rows.device).patch_sums(self.rows, exponent=1.0, histogram=True).counts
         return self._counts
 
     @cached_property
     def rms(self) -> Tensor:
         """Root mean square of each group, in the samples' unit."""
-        return self.scale * self.logs[0].sqrt()
+        intensity, _ = self.logs
+        return self.scale * intensity.sqrt()
 
     @cached_property
     def standardised(self) -> Tensor:
         """(groups, n) float64 samples over their `rms`, with zeros raised as they are for logarithms."""
-        floor = torch.maximum(self.limits[:, 1] / 2, self.scale * TINY)
+        floor = torch.maximum(self.limits[:, LEAST_POSITIVE] / 2, self.scale * TINY)
         return torch.maximum(self.rows, floor[:, None]) / self.rms[:, None]
 
 
 def check_envelope(limits: Tensor, expected: Tensor | int) -> None:
-    """Refuse samples, summarised by the `extremes` kernel, that cannot be a linear envelope."""
+    """Refuse samples, summarised by the `extremes` kernel, that cannot be a linear envelope.
+
+    `expected` is how many samples each row should hold; any fewer were NaN.
+    """
     least, _, greatest, count = limits.unbind(1)
     if ((count != expected) | greatest.isinf()).any():
         raise InputError("the envelope holds NaN or infinite values")

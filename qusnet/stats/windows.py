@@ -7,14 +7,16 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from qusnet.stats.batching import AtOnce
 from qusnet.stats.kernels import backend
-from qusnet.stats.kernels.layout import LOGS, POWERS, PRESENT, TINY, WEIGHTED_LOG
+from qusnet.stats.kernels.layout import COUNT, GREATEST, LEAST_POSITIVE, LOGS, POWERS, PRESENT, TINY, WEIGHTED_LOG
 from qusnet.stats.kernels.reference import mirrored
 from qusnet.stats.sums import Estimates, PatchSums, Sums, shared
 
 Triple = tuple[int, int, int]
+"""Frames, samples along depth, and lines."""
 
-_GATHERED = 1 << 19  # samples copied out at a time for estimators that need them; 64 times more on a GPU
+_GATHERED = AtOnce(1 << 19, times_on_gpu=64)  # samples copied out for estimators that need them
 
 
 class WindowSums(Sums):
@@ -22,15 +24,15 @@ class WindowSums(Sums):
 
     Depth and lines are mirrored at the borders. Frames are not: the caller supplies the neighbours that a window
     spanning several frames needs. `limits` holds each frame's `extremes`. Estimators that need the samples skip the
-    windows where `wanted` is false.
+    windows where `wanted` is false. Means are (frames, rows, columns), with one entry for each window.
     """
 
     def __init__(self, frames: Tensor, limits: Tensor, window: Triple, stride: Triple) -> None:
         super().__init__(frames.dtype)
         self.frames, self.window, self.stride = frames, window, stride
         self.wanted: Tensor | None = None
-        self.complete = bool(limits[:, 3].sum() == frames.numel())
-        least_positive, greatest = limits[:, 1], limits[:, 2]
+        self.complete = bool(limits[:, COUNT].sum() == frames.numel())
+        least_positive, greatest = limits[:, LEAST_POSITIVE], limits[:, GREATEST]
         if window[0] > 1:  # frames that share windows must share a unit
             least_positive = least_positive.min().expand(len(frames))
             greatest = greatest.max().expand(len(frames))
@@ -39,13 +41,15 @@ class WindowSums(Sums):
         self._floor = (least_positive / greatest / 2).clamp(min=TINY).to(frames.dtype)
 
     def _accumulate(self, kind: int, exponent: float = 1.0) -> Tensor:
+        """(channels, frames, rows, columns) means in which absent samples count as zero."""
         kernels = backend(self.frames.device)
         means = kernels.window_means(
-            self.frames, self._gain, self._floor, kind, exponent, self.window[1:], self.stride[1:]
+            self.frames, self._gain, self._floor, kind, exponent, window=self.window[1:], stride=self.stride[1:]
         )
-        return (means if self.window[0] == 1 else sliding_sum(means, 1, self.window[0]) / self.window[0])[
-            :, :: self.stride[0]
-        ]
+        span, step = self.window[0], self.stride[0]
+        if span > 1:
+            means = sliding_sum(means, axis=1, size=span) / span
+        return means[:, ::step]
 
     def _means(self, kind: int, exponent: float = 1.0) -> Tensor:
         means = self._accumulate(kind, exponent)
@@ -58,7 +62,9 @@ class WindowSums(Sums):
 
     @property
     def scale(self) -> Tensor:
-        return self._greatest[: len(self.frames) - self.window[0] + 1 : self.stride[0], None, None]
+        span, step = self.window[0], self.stride[0]
+        positions = len(self.frames) - span + 1
+        return self._greatest[:positions:step, None, None]
 
     @property
     def count(self) -> Tensor:
@@ -77,26 +83,35 @@ class WindowSums(Sums):
     def powers(self, exponent: float) -> Tensor:
         return self._means(POWERS, exponent)
 
+    def _samples(self) -> Tensor:
+        """A (frames, rows, columns, *window) view of every window's samples."""
+        samples = mirror(self.frames, self.window[1:])
+        for axis, (size, step) in enumerate(zip(self.window, self.stride, strict=True)):
+            samples = samples.unfold(axis, size, step)
+        return samples
+
     def each(self, estimator: Callable[[PatchSums], Estimates]) -> Estimates:
         device, size = self.frames.device, math.prod(self.window)
-        windows = self.frames
-        for axis in (1, 2):
-            windows = windows.index_select(axis, mirrored(windows.shape[axis], self.window[axis], device))
-        for axis in range(3):
-            windows = windows.unfold(axis, self.window[axis], self.stride[axis])
-        shape = windows.shape[:3]
+        samples = self._samples()
+        shape = samples.shape[:3]
         wanted = torch.ones(shape, dtype=torch.bool, device=device) if self.wanted is None else self.wanted.clone()
         wanted[0, 0, 0] = True  # so that the estimator always names its results
-        out: Estimates = {}
-        for places in wanted.nonzero().split(max(_GATHERED * (64 if device.type == "cuda" else 1) // size, 1)):
-            place = places.unbind(1)
-            for name, values in estimator(
-                PatchSums(windows[place].reshape(-1, size).contiguous(), in_map=True)
-            ).items():
-                if name not in out:
-                    out[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
-                out[name][place] = values
-        return out
+        maps: Estimates = {}
+        for batch in wanted.nonzero().split(_GATHERED.items(device, each=size)):
+            places = batch.unbind(1)
+            patches = PatchSums(samples[places].reshape(-1, size).contiguous(), in_map=True)
+            for name, values in estimator(patches).items():
+                if name not in maps:
+                    maps[name] = values.new_full(shape, torch.nan if values.is_floating_point() else 0)
+                maps[name][places] = values
+        return maps
+
+
+def mirror(images: Tensor, window: tuple[int, int]) -> Tensor:
+    """Extend the last two axes for centred windows."""
+    for axis, size in zip((-2, -1), window, strict=True):
+        images = images.index_select(axis, mirrored(images.shape[axis], size, images.device))
+    return images
 
 
 def box_sum(values: Tensor, height: int, width: int) -> Tensor:
@@ -105,16 +120,20 @@ def box_sum(values: Tensor, height: int, width: int) -> Tensor:
 
 
 def sliding_sum(values: Tensor, axis: int, size: int) -> Tensor:
-    """Sums of `size` consecutive values along an axis, from runs whose length doubles, without subtraction."""
-    count, total, done = values.shape[axis] - size + 1, None, 0
-    for bit in range(size.bit_length()):
-        if bit:
-            run = 1 << bit - 1
-            values = values.narrow(axis, 0, values.shape[axis] - run) + values.narrow(
-                axis, run, values.shape[axis] - run
-            )
-        if size >> bit & 1:
-            total = values.narrow(axis, done, count) if total is None else total + values.narrow(axis, done, count)
-            done += 1 << bit
-    assert total is not None
-    return total
+    """Sums of `size` consecutive values along an axis, without subtraction.
+
+    Sums over runs of 1, 2, 4, ... values each come from the last, and the binary digits of `size` say which to join.
+    """
+    count = values.shape[axis] - size + 1
+    runs, length = values, 1
+    total, covered = None, 0
+    while True:
+        if size & length:
+            part = runs.narrow(axis, covered, count)
+            total = part if total is None else total + part
+            covered += length
+            if covered == size:
+                return total
+        pairs = runs.shape[axis] - length
+        runs = runs.narrow(axis, 0, pairs) + runs.narrow(axis, length, pairs)
+        length *= 2

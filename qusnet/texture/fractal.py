@@ -6,48 +6,51 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from qusnet.arrays import Array, as_tensor, like
+from qusnet.arrays import Array, like
 from qusnet.errors import InputError
-from qusnet.stats.kernels.reference import mirrored
+from qusnet.stats.batching import AtOnce
 from qusnet.stats.patches import broadcast_mask
-from qusnet.stats.windows import box_sum
+from qusnet.stats.windows import box_sum, mirror
+from qusnet.texture.images import image_tensor
 
+MIN_WINDOW = 5  # a slope needs two lags
 MAX_WINDOW = 63
-_PIXELS_AT_ONCE = 1 << 17  # stays in a CPU's cache; 512 times more on a GPU
-
-
-def image_tensor(images: Array) -> Tensor:
-    values = as_tensor(images)
-    if values.is_complex() or values.ndim < 2 or values.numel() == 0 or not values.isfinite().all():
-        raise InputError(
-            "texture needs real, finite images of shape (..., depth, lines); "
-            f"got {values.dtype} of shape {tuple(values.shape)}"
-        )
-    return values
+_SMOOTHEST, _ROUGHEST = 2, 3  # the dimensions of a surface
+_PIXELS = AtOnce(1 << 17, times_on_gpu=512)
+_WINDOWS_PER_STRIP = 4  # at least, so that the rows that strips share stay a small part of the work
 
 
 def check_window(window: int) -> None:
-    if not isinstance(window, Integral) or window % 2 == 0 or not 5 <= window <= MAX_WINDOW:
-        raise InputError(f"a texture window is an odd number of pixels from 5 to {MAX_WINDOW}, not {window}")
+    if not isinstance(window, Integral) or window % 2 == 0 or not MIN_WINDOW <= window <= MAX_WINDOW:
+        raise InputError(f"a texture window is an odd number of pixels from {MIN_WINDOW} to {MAX_WINDOW}, not {window}")
 
 
-def mirror(images: Tensor, window: tuple[int, int]) -> Tensor:
-    """Extend the last two axes for centred windows."""
-    for axis, size in zip((-2, -1), window, strict=True):
-        images = images.index_select(axis, mirrored(images.shape[axis], size, images.device))
-    return images
+def _slope_weights(lags: int) -> list[float]:
+    """The weights that turn values at lags 1, 2, ... into their least-squares slope against ln lag."""
+    mean_log = math.lgamma(lags + 1) / lags
+    centred = [math.log(lag) - mean_log for lag in range(1, lags + 1)]
+    spread = sum(value**2 for value in centred)
+    return [value / spread for value in centred]
+
+
+def _log_difference(padded: Tensor, window: int, lag: int) -> Tensor:
+    """ln of the mean absolute difference of the pairs within each window, plus a constant that no slope sees."""
+    down = (padded[:, lag:] - padded[:, :-lag]).abs_()
+    total = box_sum(down, window - lag, window)
+    across = (padded[:, :, lag:] - padded[:, :, :-lag]).abs_()
+    total += box_sum(across, window, window - lag)
+    return total.div_(window - lag).log_()
 
 
 def _dimension(padded: Tensor, window: int, clip: bool) -> Tensor:
-    lags = range(1, window // 2 + 1)
-    centred = [math.log(lag) - math.lgamma(len(lags) + 1) / len(lags) for lag in lags]
-    hurst: Tensor | float = 0.0
-    for lag, weight in zip(lags, centred, strict=True):
-        total = box_sum((padded[:, lag:] - padded[:, :-lag]).abs_(), window - lag, window)
-        total += box_sum((padded[:, :, lag:] - padded[:, :, :-lag]).abs_(), window, window - lag)
-        hurst = hurst + total.div_(window - lag).log_().mul_(weight / sum(value**2 for value in centred))
-    dimension = torch.nan_to_num(3 - torch.as_tensor(hurst), 2, 2, 2)  # not finite where some lag sees no difference
-    return dimension.clamp_(2, 3) if clip else dimension
+    """For every whole window of (images, rows, columns)."""
+    first_weight, *other_weights = _slope_weights(window // 2)
+    hurst = _log_difference(padded, window, lag=1).mul_(first_weight)
+    for lag, weight in enumerate(other_weights, start=2):
+        hurst += _log_difference(padded, window, lag).mul_(weight)
+    # The slope is not finite where some lag sees no difference.
+    dimension = (_ROUGHEST - hurst).nan_to_num_(nan=_SMOOTHEST, posinf=_SMOOTHEST, neginf=_SMOOTHEST)
+    return dimension.clamp_(_SMOOTHEST, _ROUGHEST) if clip else dimension
 
 
 def fractal_dimension(images: Array, window: int = 9, clip: bool = True) -> Array:
@@ -57,15 +60,16 @@ def fractal_dimension(images: Array, window: int = 9, clip: bool = True) -> Arra
     """
     check_window(window)
     values = image_tensor(images)
-    budget = _PIXELS_AT_ONCE * (512 if values.is_cuda else 1)
     depth, lines = values.shape[-2:]
-    rows = max(budget // lines, 4 * window)
+    # Small images are taken several at a time, and large ones in strips.
+    images_at_once = _PIXELS.items(values.device, each=depth * lines)
+    rows_at_once = max(_PIXELS.items(values.device, each=lines), _WINDOWS_PER_STRIP * window)
     out = torch.empty_like(values).view(-1, depth, lines)
-    step = max(budget // (depth * lines), 1)
-    for part, target in zip(values.view_as(out).split(step), out.split(step), strict=True):
-        padded = mirror(part, (window, window))
-        for row in range(0, depth, rows):
-            target[:, row : row + rows] = _dimension(padded[:, row : row + rows + window - 1], window, clip)
+    for batch, target in zip(values.view_as(out).split(images_at_once), out.split(images_at_once), strict=True):
+        padded = mirror(batch, (window, window))
+        for start in range(0, depth, rows_at_once):
+            stop = start + rows_at_once
+            target[:, start:stop] = _dimension(padded[:, start : stop + window - 1], window, clip)
     return like(images, out.view_as(values))
 
 
@@ -92,9 +96,7 @@ def lacunarity_map(dimension: Array, window: int = 9) -> Array:
     check_window(window)
     values = image_tensor(dimension)
     padded = mirror(values.double(), (window, window))
-    return like(
-        dimension,
-        (box_sum(padded**2, window, window) * window**2 / box_sum(padded, window, window) ** 2 - 1)
-        .clamp(min=0)
-        .to(values.dtype),
-    )
+    squares = box_sum(padded**2, window, window)
+    total = box_sum(padded, window, window)
+    ratio = squares * window**2 / total**2 - 1
+    return like(dimension, ratio.clamp(min=0).to(values.dtype))  # rounding can take a flat window below zero

@@ -14,9 +14,10 @@ import torch
 @cache
 def backend(device: torch.device) -> ModuleType:
     """The fastest kernels that can run on `device`."""
-    name = "reference"
     if device.type == "cpu":
         name = "cpu"
     elif device.type == "cuda" and find_spec("cupy"):
         name = "cuda"
+    else:
+        name = "reference"
     return import_module(f"{__name__}.{name}")

@@ -4,7 +4,7 @@
 typedef REAL real;
 typedef long long index_t;
 
-constexpr int BINS = 100;
+constexpr int BINS = 100, PATCH_COLUMNS = 7;
 constexpr int PRESENT = 0, LOGS = 1, WEIGHTED_LOG = 2, POWERS = 3;
 
 // The quantity whose powers are summed.

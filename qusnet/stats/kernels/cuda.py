@@ -8,13 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qusnet.stats.kernels.layout import BINS, CHANNELS, PATCH_COLUMNS, TINY, mean_dtype, strided
+from qusnet.stats.batching import ceil_div
+from qusnet.stats.kernels.layout import (
+    BINS,
+    CHANNELS,
+    COUNT,
+    GREATEST,
+    LIMIT_COLUMNS,
+    PATCH_COLUMNS,
+    TINY,
+    RowSums,
+    mean_dtype,
+)
 
 NAME = "cupy"
 SOURCES = Path(__file__).parent
 C_TYPES = {torch.float32: "float", torch.float64: "double"}
 
-_THREADS = 128
+_THREADS = 128  # in a block of the window kernels
+_WARP = 32  # threads
+_SAMPLES_PER_WARP, _MOST_WARPS = 1024, 16  # in the block that reduces one row
 _SEGMENT = 1 << 14  # longer rows are split, so that one frame still fills the device
 
 
@@ -30,18 +43,17 @@ def _kernel(source: str, name: str, defines: tuple[str, ...]) -> Any:
     return cupy.RawKernel(source_text(source), name, options=("--std=c++17", *defines))
 
 
+def _raw(value: Tensor | float) -> np.generic:
+    if isinstance(value, Tensor):
+        if not value.is_contiguous():
+            raise ValueError("a kernel is given only a pointer, so its tensors must be contiguous")
+        return np.uint64(value.data_ptr())
+    return np.int64(value) if isinstance(value, int) else np.float64(value)
+
+
 def raw_arguments(arguments: tuple[Tensor | float, ...]) -> tuple[np.generic, ...]:
     """As the kernels declare them: tensors as pointers, so nothing is copied, and numbers in 64 bits."""
-    if not all(value.is_contiguous() for value in arguments if isinstance(value, Tensor)):
-        raise ValueError("a kernel is given only a pointer, so its tensors must be contiguous")
-    return tuple(
-        np.uint64(value.data_ptr())
-        if isinstance(value, Tensor)
-        else np.int64(value)
-        if isinstance(value, int)
-        else np.float64(value)
-        for value in arguments
-    )
+    return tuple(_raw(value) for value in arguments)
 
 
 def launch(
@@ -61,25 +73,36 @@ def launch(
 
 
 def _over_rows(name: str, rows: Tensor, *arguments: Tensor | float) -> None:
+    """Launch a kernel of patches.cu with one block for each row."""
     count, length = rows.shape
-    threads = 32 * min(max(length // 1024, 1), 16)
-    launch("patches.cu", name, (f"-DREAL={C_TYPES[rows.dtype]}",), count, threads, rows, length, *arguments)
+    warps = min(max(length // _SAMPLES_PER_WARP, 1), _MOST_WARPS)
+    defines = (f"-DREAL={C_TYPES[rows.dtype]}",)
+    launch("patches.cu", name, defines, count, warps * _WARP, rows, length, *arguments)
+
+
+def _over_jobs(name: str, defines: tuple[str, ...], jobs: int, arguments: tuple[Tensor | float, ...]) -> None:
+    """Launch a kernel of windows.cu with one thread for each job."""
+    launch("windows.cu", name, defines, ceil_div(jobs, _THREADS), _THREADS, *arguments)
 
 
 def extremes(rows: Tensor) -> Tensor:
     count, length = rows.shape
-    parts = max(part for part in range(1, length // _SEGMENT + 2) if length % part == 0)
-    out = rows.new_empty((count, parts, 4), dtype=torch.float64)
-    _over_rows("extremes", rows.contiguous().view(count * parts, -1), out)
-    return torch.cat([out[..., :2].amin(1), out[..., 2:3].amax(1), out[..., 3:].sum(1)], 1)
+    most_parts = length // _SEGMENT + 1
+    parts = max(number for number in range(1, most_parts + 1) if length % number == 0)  # all of one length
+    limits = rows.new_empty((count, parts, LIMIT_COLUMNS), dtype=torch.float64)
+    _over_rows("extremes", rows.contiguous().view(count * parts, -1), limits)
+    both_least = limits[..., :GREATEST].amin(1)
+    greatest = limits[..., GREATEST, None].amax(1)
+    present = limits[..., COUNT, None].sum(1)
+    return torch.cat([both_least, greatest, present], 1)
 
 
-def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> tuple[Tensor, Tensor, Tensor]:
-    limits = rows.new_empty((len(rows), 4), dtype=torch.float64)
+def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> RowSums:
+    limits = rows.new_empty((len(rows), LIMIT_COLUMNS), dtype=torch.float64)
     sums = rows.new_empty((len(rows), PATCH_COLUMNS), dtype=torch.float64)
-    counts = rows.new_empty((len(rows), BINS * histogram), dtype=torch.int32)
+    counts = rows.new_empty((len(rows), BINS if histogram else 0), dtype=torch.int32)
     _over_rows("patch_sums", rows.contiguous(), float(exponent), TINY, int(histogram), limits, sums, counts)
-    return limits, sums, counts
+    return RowSums(limits, sums, counts)
 
 
 def window_means(
@@ -93,17 +116,26 @@ def window_means(
 ) -> Tensor:
     frames, gain, floor = frames.contiguous(), gain.contiguous(), floor.contiguous()
     count, depth, lines = frames.shape
+    height, width = window
+    row_step, column_step = stride
+    rows, columns = ceil_div(depth, row_step), ceil_div(lines, column_step)
     dtype = mean_dtype(kind, frames.dtype)
     defines = (f"-DREAL={C_TYPES[frames.dtype]}", f"-DSUM={C_TYPES[dtype]}", f"-DKIND={kind}")
-    partial = frames.new_empty((CHANNELS[kind], count, strided(depth, stride[0]), lines), dtype=dtype)
-    out = partial.new_empty((*partial.shape[:3], strided(lines, stride[1])))
 
-    blocks = strided(count * strided(depth, window[0]) * lines, _THREADS)
-    geometry = (count, depth, lines, window[0], stride[0])
-    launch(
-        "windows.cu", "along_depth", defines, blocks, _THREADS, frames, gain, floor, float(exponent), *geometry, partial
+    # In each pass, a job is one run of positions as long as the window.
+    depth_means = frames.new_empty((CHANNELS[kind], count, rows, lines), dtype=dtype)
+    _over_jobs(
+        "along_depth",
+        defines,
+        jobs=count * ceil_div(depth, height) * lines,
+        arguments=(frames, gain, floor, float(exponent), count, depth, lines, height, row_step, depth_means),
     )
-    rows = partial.numel() // lines
-    blocks = strided(rows * strided(lines, window[1]), _THREADS)
-    launch("windows.cu", "across_lines", defines, blocks, _THREADS, partial, rows, lines, window[1], stride[1], out)
-    return out
+    means = frames.new_empty((CHANNELS[kind], count, rows, columns), dtype=dtype)
+    all_rows = CHANNELS[kind] * count * rows
+    _over_jobs(
+        "across_lines",
+        defines,
+        jobs=all_rows * ceil_div(lines, width),
+        arguments=(depth_means, all_rows, lines, width, column_step, means),
+    )
+    return means

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from numba import njit, prange
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qusnet.stats.kernels import scalar
@@ -50,16 +51,22 @@ def _where(condition: Any, chosen: Any, other: Any) -> Any:
     return lambda condition, chosen, other: chosen if condition else other
 
 
+def _flat(values: Tensor) -> NDArray:
+    """A view, if the tensor is contiguous."""
+    return values.contiguous().numpy().ravel()
+
+
 def fused(formula: Formula) -> Formula:
     """Decorate a formula of two tensors of one shape and dtype, and a table on their device."""
-    helper(formula)
+    helper(formula)  # lets the compiled loop call it
 
     def over_elements(first: Any, second: Any, table: Any, out: Any) -> None:
         for index in prange(len(out)):
             out[index] = formula(first[index], second[index], table)
 
     # numba's disk cache watches only this file, so the name carries a checksum of the formula's.
-    over_elements.__qualname__ = f"{formula.__name__}_{zlib.crc32(Path(formula.__code__.co_filename).read_bytes())}"
+    checksum = zlib.crc32(Path(formula.__code__.co_filename).read_bytes())
+    over_elements.__qualname__ = f"{formula.__name__}_{checksum}"
     loop = njit(parallel=True, cache=True, **scalar.OPTIONS)(over_elements)
 
     @wraps(formula)
@@ -68,12 +75,7 @@ def fused(formula: Formula) -> Formula:
             return formula(first, second, table).to(first.dtype)
         out = torch.empty(first.shape, dtype=first.dtype)
         with scalar.threads():
-            loop(
-                first.contiguous().numpy().ravel(),
-                second.contiguous().numpy().ravel(),
-                table.numpy(),
-                out.numpy().ravel(),
-            )
+            loop(_flat(first), _flat(second), table.numpy(), _flat(out))
         return out
 
     return run

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from qusnet.stats.kernels.layout import BINS, LOGS, POWERS, PRESENT, WEIGHTED_LOG, mean_dtype
+from qusnet.stats.kernels.layout import BINS, LOGS, POWERS, PRESENT, WEIGHTED_LOG, RowSums, mean_dtype
 
 NAME = "torch"
 
@@ -21,6 +21,7 @@ def extremes(rows: Tensor) -> Tensor:
 
 
 def _terms(amplitude: Tensor, floor: Tensor, kind: int, exponent: float) -> Tensor:
+    """(channels, ...) terms of one kind of sum; zero for absent samples."""
     log = amplitude.maximum(floor).log()
     if kind == PRESENT:
         terms = [torch.ones_like(amplitude)]
@@ -34,25 +35,24 @@ def _terms(amplitude: Tensor, floor: Tensor, kind: int, exponent: float) -> Tens
     return torch.where(amplitude.isnan(), 0, torch.stack(terms))
 
 
-def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """(rows, n) amplitudes -> `extremes`, (rows, 7) float64 sums, and (rows, BINS) int32 counts if `histogram`.
+def patch_sums(rows: Tensor, exponent: float, histogram: bool) -> RowSums:
+    """(rows, n) amplitudes -> their `extremes`, their sums, and their counts if `histogram`.
 
     Sums are of the amplitudes divided by their row's greatest. Logarithms see zeros as half the least positive value.
     The histogram is of intensity, from the row's least to its greatest.
     """
     limits = extremes(rows)
-    least, least_positive, greatest = limits.to(rows.dtype).unsqueeze(2).unbind(1)[:3]
+    least, least_positive, greatest, _ = limits.to(rows.dtype)[..., None].unbind(1)  # each (rows, 1)
     amplitude = rows / greatest
     floor = least_positive / greatest / 2
-    sums = torch.cat(
-        [_terms(amplitude, floor, kind, exponent).double().sum(2) for kind in (LOGS, WEIGHTED_LOG, POWERS)]
-    )
-    counts = torch.zeros(len(rows), BINS * histogram, dtype=torch.int32, device=rows.device)
+    sums = [_terms(amplitude, floor, kind, exponent).double().sum(2) for kind in (LOGS, WEIGHTED_LOG, POWERS)]
+    counts = torch.zeros(len(rows), BINS if histogram else 0, dtype=torch.int32, device=rows.device)
     if histogram:
         low = (least / greatest) ** 2
-        bins = ((amplitude**2 - low) * (BINS / (1 - low))).nan_to_num(0).clamp(0, BINS - 1).long()
+        position = (amplitude**2 - low) * (BINS / (1 - low))
+        bins = position.nan_to_num(0).clamp(0, BINS - 1).long()
         counts.scatter_add_(1, bins, (~rows.isnan()).int())
-    return limits, sums.T, counts
+    return RowSums(limits, torch.cat(sums).T, counts)
 
 
 def mirrored(length: int, window: int, device: torch.device) -> Tensor:

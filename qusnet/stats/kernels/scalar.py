@@ -37,6 +37,11 @@ def threads() -> Iterator[int]:
         yield count
 
 
+def _types(single: bool) -> tuple[Any, Any]:
+    """The float and the integer of one width."""
+    return (np.float32, np.int32) if single else (np.float64, np.int64)
+
+
 def log(value: Any) -> Any:
     """Natural logarithm of a positive, normal number. Compiled, it needs no call into libm."""
     return math.log(value)
@@ -45,11 +50,12 @@ def log(value: Any) -> Any:
 @compiles(log)
 def _log(value: Any) -> Any:
     single = value == types.float32
-    real: Any = np.float32 if single else np.float64
-    whole: Any = np.int32 if single else np.int64
-    shift = whole(23 if single else 52)
+    real, whole = _types(single)
+    shift = whole(np.finfo(real).nmant)  # the bits below the exponent's
     root_half = real(math.sqrt(0.5)).view(whole)
-    series = tuple(real(2 / (2 * order + 1)) for order in reversed(range(4 if single else 10)))
+    terms = 4 if single else 10  # of 2 atanh(z) = 2 (z + z^3 / 3 + ...), as many as the precision needs for |z| < 0.18
+    series = tuple(real(2 / (2 * order + 1)) for order in reversed(range(terms)))
+    log_2 = real(math.log(2))
 
     def compiled(value: Any) -> Any:
         # value = 2^exponent * mantissa, with the mantissa in [0.71, 1.41), whose logarithm is 2 atanh(z).
@@ -60,7 +66,7 @@ def _log(value: Any) -> Any:
         total = real(0)
         for coefficient in series:
             total = total * (z * z) + coefficient
-        return real(exponent) * real(0.6931471805599453) + z * total
+        return real(exponent) * log_2 + z * total
 
     return compiled
 
@@ -72,7 +78,7 @@ def ordinal(value: Any) -> Any:
 
 @compiles(ordinal)
 def _ordinal(value: Any) -> Any:
-    real, whole = (np.float32, np.int32) if value == types.float32 else (np.float64, np.int64)
+    real, whole = _types(single=value == types.float32)
     return lambda value: real(value).view(whole)
 
 
@@ -83,5 +89,5 @@ def from_ordinal(bits: Any) -> Any:
 
 @compiles(from_ordinal)
 def _from_ordinal(bits: Any) -> Any:
-    real, whole = (np.float32, np.int32) if bits == types.int32 else (np.float64, np.int64)
+    real, whole = _types(single=bits == types.int32)
     return lambda bits: whole(bits).view(real)

@@ -6,6 +6,9 @@
 typedef SUM sum_t;
 constexpr int CHANNELS = KIND == POWERS ? 4 : KIND == LOGS ? 2 : 1;
 
+__device__ inline index_t ceil_div(index_t total, index_t size) { return (total + size - 1) / size; }
+
+// The sample that stands at an index beyond either end: b a | a b c | c b.
 __device__ inline index_t mirror(index_t index, index_t length) {
     if (index >= 0 && index < length) return index;
     index = (index % (2 * length) + 2 * length) % (2 * length);
@@ -18,11 +21,13 @@ __device__ void slide(Add add, index_t length, index_t window, index_t stride, i
                       sum_t* out, index_t step, index_t plane) {
     const index_t start = run * window, before = window / 2;
     sum_t tail[N] = {}, head[N] = {};
+    // Backwards, each window gets its share of this run. Positions are divided as ints, which is faster.
     for (index_t at = start + window - 1; at >= start; --at) {
         add(mirror(at - before, length), tail);
         if (at < length && int(at) % int(stride) == 0)
             for (int c = 0; c < N; ++c) out[c * plane + int(at) / int(stride) * step] = tail[c] * weight;
     }
+    // Forwards, it gets its share of the next.
     for (index_t at = start + 1; at < start + window && at < length; ++at) {
         add(mirror(at + window - 1 - before, length), head);
         if (int(at) % int(stride) == 0)
@@ -34,7 +39,7 @@ __device__ void slide(Add add, index_t length, index_t window, index_t stride, i
 extern "C" __global__ void along_depth(const real* __restrict__ frames, const real* __restrict__ gains,
                                        const real* __restrict__ floors, double exponent, index_t count, index_t depth,
                                        index_t lines, index_t window, index_t stride, sum_t* __restrict__ out) {
-    const index_t runs = (depth + window - 1) / window, rows = (depth + stride - 1) / stride;
+    const index_t runs = ceil_div(depth, window), rows = ceil_div(depth, stride);
     const index_t job = index_t(blockIdx.x) * blockDim.x + threadIdx.x;
     if (job >= count * runs * lines) return;
     const index_t line = job % lines, run = job / lines % runs, frame = job / lines / runs;
@@ -49,26 +54,31 @@ extern "C" __global__ void along_depth(const real* __restrict__ frames, const re
             totals[0] += 1;
         } else if constexpr (KIND == LOGS) {
             totals[0] += amplitude * amplitude;
-            totals[CHANNELS - 1] += 2 * logarithm;
+            totals[CHANNELS - 1] += 2 * logarithm;  // index 1, written so that it is in range for every KIND
         } else if constexpr (KIND == WEIGHTED_LOG) {
             totals[0] += amplitude * amplitude * 2 * logarithm;
         } else {
             const sum_t base = base_of(amplitude, logarithm, real(exponent));
             sum_t power = 1;
-            for (int c = 0; c < CHANNELS; ++c) totals[c] += power *= base;
+            for (int c = 0; c < CHANNELS; ++c) {
+                power *= base;
+                totals[c] += power;
+            }
         }
     };
-    slide<CHANNELS>(add, depth, window, stride, run, sum_t(1) / window, out + frame * rows * lines + line, lines,
-                    count * rows * lines);
+    sum_t* first_out = out + frame * rows * lines + line;
+    const index_t plane = count * rows * lines;
+    slide<CHANNELS>(add, depth, window, stride, run, sum_t(1) / window, first_out, /*step=*/lines, plane);
 }
 
 // (rows, lines) means -> (rows, columns).
 extern "C" __global__ void across_lines(const sum_t* __restrict__ means, index_t rows, index_t lines, index_t window,
                                         index_t stride, sum_t* __restrict__ out) {
-    const index_t runs = (lines + window - 1) / window, columns = (lines + stride - 1) / stride;
+    const index_t runs = ceil_div(lines, window), columns = ceil_div(lines, stride);
     const index_t job = index_t(blockIdx.x) * blockDim.x + threadIdx.x;
     if (job >= rows * runs) return;
-    const sum_t* row = means + job / runs * lines;
-    auto add = [=](index_t line, sum_t* totals) { totals[0] += row[line]; };
-    slide<1>(add, lines, window, stride, job % runs, sum_t(1) / window, out + job / runs * columns, 1, 0);
+    const index_t row = job / runs, run = job % runs;
+    const sum_t* values = means + row * lines;
+    auto add = [=](index_t line, sum_t* totals) { totals[0] += values[line]; };
+    slide<1>(add, lines, window, stride, run, sum_t(1) / window, out + row * columns, /*step=*/1, /*plane=*/0);
 }

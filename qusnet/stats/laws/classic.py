@@ -7,21 +7,29 @@ import torch
 from torch import Tensor, distributions
 
 from qusnet.stats import moments
+from qusnet.stats.interpolation import Inverse
+from qusnet.stats.laws import gev
 from qusnet.stats.laws.base import Law
-from qusnet.stats.likelihood import condensed
-from qusnet.stats.newton import Objective, maximise
-from qusnet.stats.special import Inverse
 from qusnet.stats.sums import Estimates, PatchSums, Sums
 
 gamma = partial(distributions.Gamma, validate_args=False)
 _normal = partial(distributions.Normal, validate_args=False)
 
+_LEAST_UNIFORM = 2.0**-54  # half the step of a float64 draw; zero itself has no logarithm
+_SHAPE_RANGE = (0.1, 50)  # of the shapes that are found by table; beyond it a fit is flagged
+
 
 def _uniform(model: Tensor) -> Tensor:
-    return torch.rand(model.shape, dtype=model.dtype, device=model.device).clamp_(min=2.0**-54)
+    return torch.rand(model.shape, dtype=model.dtype, device=model.device).clamp_(min=_LEAST_UNIFORM)
+
+
+def _mean_amplitude(sums: Sums) -> Tensor:
+    """In units of `sums.scale`."""
+    return sums.powers(1.0)[0]
 
 
 def _log_mean_and_deviation(sums: Sums) -> tuple[Tensor, Tensor]:
+    """Of ln A, in the samples' unit."""
     mean, variance = moments.mean_and_variance(sums, 0.0)
     return mean + sums.scale.log(), variance.sqrt()
 
@@ -29,7 +37,8 @@ def _log_mean_and_deviation(sums: Sums) -> tuple[Tensor, Tensor]:
 class Rayleigh(Law):
     """Fitted through the mean amplitude."""
 
-    name, parameters = "rayleigh", ("sigma",)
+    name = "rayleigh"
+    parameters = ("sigma",)
 
     def _log_pdf(self, x: Tensor, sigma: Tensor) -> Tensor:
         return (x / sigma**2).log() - (x / sigma) ** 2 / 2
@@ -41,7 +50,7 @@ class Rayleigh(Law):
         return sigma * (-2 * _uniform(sigma).log()).sqrt()
 
     def _fit(self, sums: Sums) -> Estimates:
-        return {"sigma": math.sqrt(2 / math.pi) * sums.powers(1.0)[0] * sums.scale}
+        return {"sigma": math.sqrt(2 / math.pi) * _mean_amplitude(sums) * sums.scale}
 
 
 class RayleighMLE(Rayleigh):
@@ -52,7 +61,10 @@ class RayleighMLE(Rayleigh):
 
 
 class Normal(Law):
-    name, parameters, signed, positive_support = "normal", ("mu", "sigma"), ("mu",), False
+    name = "normal"
+    parameters = ("mu", "sigma")
+    signed = ("mu",)
+    positive_support = False
 
     def _log_pdf(self, x: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         return _normal(mu, sigma).log_prob(x)
@@ -69,7 +81,8 @@ class Normal(Law):
 
 
 class Lognormal(Normal):
-    name, positive_support = "lognormal", True
+    name = "lognormal"
+    positive_support = True
 
     def _log_pdf(self, x: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
         return super()._log_pdf(x.log(), mu, sigma) - x.log()
@@ -81,13 +94,15 @@ class Lognormal(Normal):
         return super()._draw(mu, sigma).exp()
 
     def _fit(self, sums: Sums) -> Estimates:
-        return dict(zip(self.parameters, _log_mean_and_deviation(sums), strict=True))
+        mean, deviation = _log_mean_and_deviation(sums)
+        return {"mu": mean, "sigma": deviation}
 
 
 class Nakagami(Law):
     """Fitted by Greenwood and Durand's formula, which is within 0.02% of the maximum likelihood."""
 
-    name, parameters = "nakagami", ("m", "omega")
+    name = "nakagami"
+    parameters = ("m", "omega")
 
     def _log_pdf(self, x: Tensor, m: Tensor, omega: Tensor) -> Tensor:
         return gamma(m, m).log_prob(x**2 / omega) + (2 * x / omega).log()
@@ -100,10 +115,8 @@ class Nakagami(Law):
 
     def _fit(self, sums: Sums) -> Estimates:
         y = -moments.u_statistic(sums)
-        return {
-            "m": torch.where(y < 17, moments.greenwood_durand(y), moments.nakagami_m(sums)),
-            "omega": moments.nakagami_omega(sums),
-        }
+        m = torch.where(y < moments.GREENWOOD_DURAND_LIMIT, moments.greenwood_durand(y), moments.nakagami_m(sums))
+        return {"m": m, "omega": moments.nakagami_omega(sums)}
 
 
 class NakagamiMLE(Nakagami):
@@ -113,9 +126,18 @@ class NakagamiMLE(Nakagami):
         return {"m": moments.nakagami_m(sums), "omega": moments.nakagami_omega(sums)}
 
 
+def _weibull_log_ratio(shape: Tensor) -> Tensor:
+    """ln(E[A^2] / E[A]^2)."""
+    return (1 + 2 / shape).lgamma() - 2 * (1 + 1 / shape).lgamma()
+
+
 class Weibull(Law):
-    name, parameters, bounded = "weibull", ("shape", "scale"), True
-    _shape_of = Inverse(lambda shape: (1 + 2 / shape).lgamma() - 2 * (1 + 1 / shape).lgamma(), 0.1, 50)
+    """Fitted through the mean and variance."""
+
+    name = "weibull"
+    parameters = ("shape", "scale")
+    bounded = True
+    _shape_of = Inverse(_weibull_log_ratio, *_SHAPE_RANGE)
 
     def _log_pdf(self, x: Tensor, shape: Tensor, scale: Tensor) -> Tensor:
         return (shape / x).log() + shape * (x / scale).log() - (x / scale) ** shape
@@ -129,14 +151,19 @@ class Weibull(Law):
     def _fit(self, sums: Sums) -> Estimates:
         mean, variance = moments.mean_and_variance(sums, 1.0)
         shape, at_bound = self._shape_of((variance / mean**2).log1p())
-        return {"shape": shape, "scale": mean * sums.scale / (1 + 1 / shape).lgamma().exp(), "at_bound": at_bound}
+        scale = mean * sums.scale / (1 + 1 / shape).lgamma().exp()
+        return {"shape": shape, "scale": scale, "at_bound": at_bound}
 
 
 class Loglogistic(Law):
-    name, parameters, signed = "loglogistic", ("mu", "sigma"), ("mu",)
+    """ln A is logistic, with location mu and scale sigma; fitted through its mean and variance."""
+
+    name = "loglogistic"
+    parameters = ("mu", "sigma")
+    signed = ("mu",)
 
     def _log_pdf(self, x: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        z = ((x.log() - mu) / sigma).abs()
+        z = ((x.log() - mu) / sigma).abs()  # the density is even in z, and this side cannot overflow
         return -z - 2 * (-z).exp().log1p() - (sigma * x).log()
 
     def _cdf(self, x: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
@@ -153,7 +180,8 @@ class Loglogistic(Law):
 class Gamma(Law):
     """Shape a and scale b."""
 
-    name, parameters = "gamma", ("a", "b")
+    name = "gamma"
+    parameters = ("a", "b")
 
     def _log_pdf(self, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return gamma(a, 1 / b).log_prob(x)
@@ -172,76 +200,40 @@ class Gamma(Law):
 class GEV(Law):
     """Generalized extreme value. A positive k is the heavy-tailed side; SciPy's shape is -k."""
 
-    name, parameters, signed = "gev", ("k", "mu", "sigma"), ("k", "mu")
-    positive_support, bounded = False, True
-    _limits = ((-1.0, -20.0, -20.0), (3.0, 20.0, 5.0))  # k; mu and ln sigma in standard deviations
-
-    @staticmethod
-    def _away_from_zero(k: Tensor) -> Tensor:
-        return torch.where(k.abs() < 1e-30, 1e-30, k)
-
-    def _gumbel(self, x: Tensor, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        """The standard Gumbel value with the same cdf; infinite outside the support."""
-        k = self._away_from_zero(k)
-        return (x - mu).mul_(k / sigma).clamp_(min=-1).log1p_().div_(k)
+    name = "gev"
+    parameters = ("k", "mu", "sigma")
+    signed = ("k", "mu")
+    positive_support = False
+    bounded = True
 
     def _log_pdf(self, x: Tensor, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        value = self._gumbel(x, k, mu, sigma)
+        value = gev.to_gumbel(x, k, mu, sigma)
         return (-(1 + k) * value - (-value).exp() - sigma.log()).masked_fill_(value.isinf(), -torch.inf)
 
     def _cdf(self, x: Tensor, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        return (-(-self._gumbel(x, k, mu, sigma)).exp()).exp()
+        value = gev.to_gumbel(x, k, mu, sigma)
+        return torch.exp(-torch.exp(-value))
 
     def _draw(self, k: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-        k = self._away_from_zero(k)
-        return mu + sigma * (-k * (-_uniform(k).log()).log()).expm1() / k
-
-    def _fit(self, sums: Sums) -> Estimates:
-        return sums.each(self._fit_patches)
-
-    def _objective(self, samples: Tensor, weights: Tensor) -> Objective:
-        def objective(rows: Tensor, trials: Tensor) -> Tensor:
-            values, at_once = [], max((1 << 17) // samples.shape[1] // trials.shape[1], 1)
-            for part, points in zip(rows.split(at_once), trials.split(at_once), strict=True):
-                k, mu, log_sigma = points[..., None].unbind(2)
-                value = self._gumbel(samples[part, None], k, mu, log_sigma.exp())
-                weight = weights[part, :, None]
-                values.append(-(1 + k) * (value @ weight) - value.neg_().exp_() @ weight - log_sigma)
-            return torch.cat(values)[..., 0]
-
-        return objective
+        value = -torch.log(-torch.log(_uniform(k)))
+        return gev.from_gumbel(value, k, mu, sigma)
 
     def _fit_patches(self, patches: PatchSums) -> Estimates:
-        mean, variance = moments.mean_and_variance(patches, 1.0)
-        mean = (mean * patches.scale)[:, None]
-        deviation = (variance.sqrt() * patches.scale)[:, None]
-        samples = (patches.rows - mean) / deviation
-        exact = self._objective(samples.nan_to_num(), ~samples.isnan() / patches.count[:, None])
-        sigma = math.sqrt(6) / math.pi  # the Gumbel law of unit variance
-        start = samples.new_tensor([0, -0.5772 * sigma, math.log(sigma)]) + 0 * deviation
-        low, high = samples.new_tensor(self._limits)
+        return gev.maximum_likelihood(patches)
 
-        if samples.shape[1] > 4096:  # condensed samples take the search most of the way
-            nodes, weights = condensed(patches.standardised.float())
-            rough = self._objective(((nodes * patches.rms[:, None] - mean) / deviation) * (weights != 0), weights)
-            near = maximise(rough, start, low, high, 60)
-            start = torch.where(
-                exact(torch.arange(len(near), device=near.device), near[:, None]).isfinite(), near, start
-            )
-        points = maximise(exact, start, low, high, 60)
-        return {
-            "k": points[:, 0],
-            "mu": mean[:, 0] + points[:, 1] * deviation[:, 0],
-            "sigma": points[:, 2].exp() * deviation[:, 0],
-            "at_bound": ((points <= low) | (points >= high)).any(1),
-        }
+
+def _log_gamma_skewness(a: Tensor) -> Tensor:
+    """The size of the skewness of ln A, which is negative. zeta(2, a) is the trigamma function."""
+    return -a.polygamma(2) / torch.special.zeta(2, a) ** 1.5
 
 
 class GeneralizedGamma(Law):
     """Shapes a and c, and scale b, from the moments of ln A. A positive skewness of ln A has no fit and is flagged."""
 
-    name, parameters, bounded = "generalized_gamma", ("a", "b", "c"), True
-    _a_of = Inverse(lambda a: -a.polygamma(2) / torch.special.zeta(2, a) ** 1.5, 0.1, 50)
+    name = "generalized_gamma"
+    parameters = ("a", "b", "c")
+    bounded = True
+    _a_of = Inverse(_log_gamma_skewness, *_SHAPE_RANGE)
 
     def _log_pdf(self, x: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
         return (c / x).log() + a * c * (x / b).log() - (x / b) ** c - a.lgamma()
@@ -255,6 +247,7 @@ class GeneralizedGamma(Law):
     def _fit(self, sums: Sums) -> Estimates:
         skewness = moments.skewness(sums, 0.0)
         a, at_bound = self._a_of(skewness.abs())
-        c = (torch.special.zeta(2, a) / moments.mean_and_variance(sums, 0.0)[1]).sqrt()
-        b = sums.powers(1.0)[0] * sums.scale * (a.lgamma() - (a + 1 / c).lgamma()).exp()
+        _, log_variance = moments.mean_and_variance(sums, 0.0)
+        c = (torch.special.zeta(2, a) / log_variance).sqrt()
+        b = _mean_amplitude(sums) * sums.scale * (a.lgamma() - (a + 1 / c).lgamma()).exp()
         return {"a": a, "b": b, "c": c, "at_bound": at_bound | (skewness > 0)}

@@ -7,23 +7,34 @@ from torch import Tensor
 
 from qusnet.stats import xu
 from qusnet.stats.hk_theory import ALPHA_RANGE
+from qusnet.stats.interpolation import Range
 from qusnet.stats.laws.base import Law
 from qusnet.stats.laws.classic import gamma
 from qusnet.stats.likelihood import Search
 from qusnet.stats.special import circle, log_bessel_k, offset_cdf
 from qusnet.stats.sums import Estimates, PatchSums, Sums
 
+_GREATEST_RICIAN_K = 200
+_NEARLY_RAYLEIGH = 0.05  # asinh(k); the likelihood is flat to fourth order at k = 0, so a search only approaches it
+_K_LOG_SIGMA = (-1.35, 1.15)  # for a mean square of 1, whose moments would give ln sigma = -0.35
+_LEAST_ARGUMENT = 1e-100  # of a Bessel function, which is infinite at zero
+_HK_PDF_NODES, _HK_CDF_NODES = 96, 48  # around the circle
+_W_NODES = 128  # of the quadrature over NIG's W
+_W_DEPTH = 30  # the density of ln W is followed down to exp(-this) of its peak
 
-def _logs(low: float, high: float) -> tuple[float, float]:
+
+def _logs(low: float, high: float) -> Range:
     return math.log(low), math.log(high)
 
 
 def _phasor_length(eps: Tensor | float, sigma: Tensor) -> Tensor:
-    first, second = torch.randn(2, *sigma.shape, dtype=sigma.dtype, device=sigma.device)
-    return torch.hypot(eps + sigma * first, sigma * second)
+    """Draws of |eps + sigma (N1 + j N2)|."""
+    real, imaginary = torch.randn(2, *sigma.shape, dtype=sigma.dtype, device=sigma.device)
+    return torch.hypot(eps + sigma * real, sigma * imaginary)
 
 
 def rician_log_pdf(x: Tensor, eps: Tensor, sigma: Tensor) -> Tensor:
+    """pdf = x / sigma^2 I_0(x eps / sigma^2) exp(-(x^2 + eps^2) / (2 sigma^2)), with I_0 scaled against overflow."""
     return (x / sigma**2 * torch.special.i0e(x * eps / sigma**2)).log() - ((x - eps) / sigma) ** 2 / 2
 
 
@@ -35,9 +46,18 @@ def _rician_of(points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Rician(Law):
-    name, parameters, may_vanish, bounded = "rician", ("eps", "sigma"), ("eps",), True
+    """A coherent amplitude eps in complex normal noise, of deviation sigma in each part."""
+
+    name = "rician"
+    parameters = ("eps", "sigma")
+    may_vanish = ("eps",)
+    bounded = True
     _log_pdf = staticmethod(rician_log_pdf)
-    _search = Search(lambda x, points: rician_log_pdf(x, *_rician_of(points)), [(0, math.asinh(200))], [400])
+    _search = Search(
+        lambda x, points: rician_log_pdf(x, *_rician_of(points)),
+        limits=[(0, math.asinh(_GREATEST_RICIAN_K))],
+        steps=[400],
+    )
 
     def _cdf(self, x: Tensor, eps: Tensor, sigma: Tensor) -> Tensor:
         return offset_cdf(lambda square: (-square / 2).exp(), x / sigma, eps / sigma)
@@ -45,39 +65,41 @@ class Rician(Law):
     def _draw(self, eps: Tensor, sigma: Tensor) -> Tensor:
         return _phasor_length(eps, sigma)
 
-    def _fit(self, sums: Sums) -> Estimates:
-        return sums.each(self._fit_patches)
-
     def _fit_patches(self, patches: PatchSums) -> Estimates:
         points, at_bound = self._search(patches)
-        # The likelihood is flat to fourth order at eps = 0, so the search only approaches it.
-        rayleigh = points < 0.05
+        rayleigh = points < _NEARLY_RAYLEIGH
         eps, sigma = _rician_of(points.masked_fill(rayleigh, 0))
         return {"eps": eps * patches.rms, "sigma": sigma * patches.rms, "at_bound": (at_bound | rayleigh)[:, 0]}
 
 
 def k_log_pdf(x: Tensor, alpha: Tensor, sigma: Tensor) -> Tensor:
+    """pdf = 2 c (c x / 2)^alpha K_(alpha - 1)(c x) / Gamma(alpha), at the rate c = sqrt(2 alpha) / sigma."""
     rate = (2 * alpha).sqrt() / sigma
     return (2 * rate).log() + alpha * (rate * x / 2).log() + log_bessel_k(alpha - 1, rate * x) - alpha.lgamma()
 
 
 def k_log_survival(x: Tensor, alpha: Tensor) -> Tensor:
-    """ln P(A > x) for sigma = 1."""
-    scaled = ((2 * alpha).sqrt() * x).clamp(min=1e-100)
-    return (
-        (math.log(2) + alpha * (scaled / 2).log() + log_bessel_k(alpha, scaled) - alpha.lgamma())
-        .clamp(max=0)
-        .masked_fill(x == 0, 0)
-    )
+    """ln P(A > x) for sigma = 1, where P = 2 (c x / 2)^alpha K_alpha(c x) / Gamma(alpha)."""
+    scaled = ((2 * alpha).sqrt() * x).clamp(min=_LEAST_ARGUMENT)
+    log_survival = math.log(2) + alpha * (scaled / 2).log() + log_bessel_k(alpha, scaled) - alpha.lgamma()
+    return log_survival.clamp(max=0).masked_fill(x == 0, 0)
+
+
+def _k_of(points: Tensor) -> tuple[Tensor, Tensor]:
+    """alpha and sigma from their logarithms."""
+    alpha, sigma = points.exp().unbind(-1)
+    return alpha, sigma
 
 
 class K(Law):
     """HK without a coherent part; the mean intensity is 2 sigma^2."""
 
-    name, parameters, bounded = "k", ("alpha", "sigma"), True
+    name = "k"
+    parameters = ("alpha", "sigma")
+    bounded = True
     _log_pdf = staticmethod(k_log_pdf)
     _search = Search(
-        lambda x, points: k_log_pdf(x, *points.exp().unbind(-1)), [_logs(*ALPHA_RANGE), (-1.35, 1.15)], [48, 63]
+        lambda x, points: k_log_pdf(x, *_k_of(points)), limits=[_logs(*ALPHA_RANGE), _K_LOG_SIGMA], steps=[48, 63]
     )
 
     def _cdf(self, x: Tensor, alpha: Tensor, sigma: Tensor) -> Tensor:
@@ -86,28 +108,32 @@ class K(Law):
     def _draw(self, alpha: Tensor, sigma: Tensor) -> Tensor:
         return _phasor_length(0, sigma * gamma(alpha, alpha).sample().sqrt())
 
-    def _fit(self, sums: Sums) -> Estimates:
-        return sums.each(self._fit_patches)
-
     def _fit_patches(self, patches: PatchSums) -> Estimates:
         points, at_bound = self._search(patches)
-        return {"alpha": points[:, 0].exp(), "sigma": points[:, 1].exp() * patches.rms, "at_bound": at_bound.any(1)}
+        alpha, sigma = _k_of(points)
+        return {"alpha": alpha, "sigma": sigma * patches.rms, "at_bound": at_bound.any(1)}
 
 
 class HK(Law):
     """Homodyned K, with k = eps / sigma, fitted by the XU estimator. The pdf is infinite at eps if alpha <= 1/2."""
 
-    name, parameters, may_vanish, bounded = "hk", ("alpha", "k", "sigma"), ("k",), True
+    name = "hk"
+    parameters = ("alpha", "k", "sigma")
+    may_vanish = ("k",)
+    bounded = True
 
     def _log_pdf(self, x: Tensor, alpha: Tensor, k: Tensor, sigma: Tensor) -> Tensor:
         # The diffuse phasor's density in the plane, averaged around the circle of radius x.
-        squares, weights = circle(x / sigma, k, 96, 4)
-        radius = squares.sqrt()
+        squares, weights = circle(x / sigma, k, _HK_PDF_NODES, crowding=4)
+        radius = squares.sqrt()  # (..., nodes)
         planar = k_log_pdf(radius, alpha[..., None], torch.ones_like(radius[..., :1])) - radius.log()
         return (planar + weights.log()).logsumexp(-1) + (x / sigma**2).log()
 
     def _cdf(self, x: Tensor, alpha: Tensor, k: Tensor, sigma: Tensor) -> Tensor:
-        return offset_cdf(lambda square: k_log_survival(square.sqrt(), alpha[..., None]).exp(), x / sigma, k, 48)
+        def survival(square: Tensor) -> Tensor:
+            return k_log_survival(square.sqrt(), alpha[..., None]).exp()
+
+        return offset_cdf(survival, x / sigma, k, _HK_CDF_NODES)
 
     def _draw(self, alpha: Tensor, k: Tensor, sigma: Tensor) -> Tensor:
         return sigma * _phasor_length(k, gamma(alpha, alpha).sample().sqrt())
@@ -122,6 +148,10 @@ class HK(Law):
 
 
 def nig_log_pdf(x: Tensor, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor) -> Tensor:
+    """With q = lam + 2 m x^2 / omega, the pdf is this ratio:
+
+    2 (m / omega)^m x^(2m - 1) q^((theta - m) / 2) K_(theta - m)(sqrt q) / (lam^(theta / 2) K_theta(sqrt lam) Gamma(m))
+    """
     q = lam + 2 * m * x**2 / omega
     constant = (
         math.log(2) + m * (m / omega).log() - theta / 2 * lam.log() - log_bessel_k(theta, lam.sqrt()) - m.lgamma()
@@ -132,12 +162,41 @@ def nig_log_pdf(x: Tensor, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor)
 def _nig_of(points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The parameters from the logarithms of m, the mean intensity, theta and lam; omega would form a long ridge."""
     m, power, theta, lam = points.exp().unbind(-1)
-    return (
-        m,
-        power / lam.sqrt() * (log_bessel_k(theta, lam.sqrt()) - log_bessel_k(theta + 1, lam.sqrt())).exp(),
-        theta,
-        lam,
-    )
+    # E[I] = omega sqrt(lam) K_(theta + 1)(sqrt lam) / K_theta(sqrt lam).
+    root = lam.sqrt()
+    omega = power / root * (log_bessel_k(theta, root) - log_bessel_k(theta + 1, root)).exp()
+    return m, omega, theta, lam
+
+
+def _log_w_span(theta: Tensor, lam: Tensor) -> tuple[Tensor, Tensor]:
+    """Values of ln W between which lies all of its density that is within `_W_DEPTH` of the peak."""
+    curvature = (theta**2 + lam).sqrt()
+    peak = (theta + curvature).log()
+    reach = _W_DEPTH / curvature
+    # Below the peak, either factor of the density may be the one that cuts it off.
+    by_power = reach + (2 * reach).sqrt()
+    by_lam = (1 + _W_DEPTH * (curvature + theta) / lam).acosh()
+    return peak - torch.minimum(by_power, by_lam), peak + (1 + reach).acosh()
+
+
+def _draw_w(theta: Tensor, lam: Tensor) -> Tensor:
+    """For (n,) parameters, by rejection: ln W is proposed evenly over its span, and judged against its peak."""
+    low, high = _log_w_span(theta, lam)
+    mode = theta + (theta**2 + lam).sqrt()
+    w = torch.full_like(low, torch.nan)
+    pending = mode.isfinite().nonzero()[:, 0]
+    while len(pending) > 0:
+        trial = torch.lerp(low[pending], high[pending], torch.rand_like(low[pending])).exp()
+        peak = mode[pending]
+        log_ratio = theta[pending] * (trial / peak).log() - (trial - peak + lam[pending] * (1 / trial - 1 / peak)) / 2
+        w[pending] = trial
+        rejected = torch.rand_like(trial).log() > log_ratio
+        pending = pending[rejected]
+    return w
+
+
+_NIG_LOG_M = _logs(0.1, 20)
+_NIG_LOG_THETA = _logs(0.1, 100)
 
 
 class NIG(Law):
@@ -146,47 +205,32 @@ class NIG(Law):
     The parameters are barely identifiable: very different ones fit a sample equally well.
     """
 
-    name, parameters, bounded = "nig", ("m", "omega", "theta", "lam"), True
-    _limits = (_logs(0.1, 20), (-2.0, 2.0), _logs(0.1, 100), _logs(1e-6, 1e4))
+    name = "nig"
+    parameters = ("m", "omega", "theta", "lam")
+    bounded = True
+    _log_pdf = staticmethod(nig_log_pdf)
     _search = Search(
         lambda x, points: nig_log_pdf(x, *_nig_of(points)),
-        _limits,
+        limits=[_NIG_LOG_M, (-2.0, 2.0), _NIG_LOG_THETA, _logs(1e-6, 1e4)],
         steps=1 << 14,
         map_iterations=1,
-        table_limits=(_limits[0], (0, 0), _limits[2], _logs(1e-4, 1e4)),
+        # The table holds only laws with the samples' own mean intensity.
+        table_limits=[_NIG_LOG_M, (0, 0), _NIG_LOG_THETA, _logs(1e-4, 1e4)],
     )
-    _log_pdf = staticmethod(nig_log_pdf)
-
-    @staticmethod
-    def _log_w(theta: Tensor, lam: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Even steps of ln W across its law, on a new last axis, and their probabilities."""
-        curvature = (theta**2 + lam).sqrt()
-        peak, reach = (theta + curvature).log(), 30 / curvature
-        low = peak - torch.minimum(reach + (2 * reach).sqrt(), (1 + 30 * (curvature + theta) / lam).acosh())
-        steps = torch.linspace(0, 1, count, dtype=theta.dtype, device=theta.device)
-        log_w = torch.lerp(low[..., None], (peak + (1 + reach).acosh())[..., None], steps)
-        return log_w, (theta[..., None] * log_w - (log_w.exp() + lam[..., None] / log_w.exp()) / 2).softmax(-1)
 
     def _cdf(self, x: Tensor, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor) -> Tensor:
-        log_w, weights = self._log_w(theta, lam, 128)
-        return (torch.special.gammainc(m[..., None], (m * x**2 / omega)[..., None] / log_w.exp()) * weights).sum(-1)
+        # The Nakagami cdf, averaged over even steps of ln W.
+        low, high = _log_w_span(theta, lam)
+        steps = torch.linspace(0, 1, _W_NODES, dtype=theta.dtype, device=theta.device)
+        log_w = torch.lerp(low[..., None], high[..., None], steps)  # (..., nodes)
+        w = log_w.exp()
+        weights = (theta[..., None] * log_w - (w + lam[..., None] / w) / 2).softmax(-1)
+        given_w = torch.special.gammainc(m[..., None], (m * x**2 / omega)[..., None] / w)
+        return (given_w * weights).sum(-1)
 
     def _draw(self, m: Tensor, omega: Tensor, theta: Tensor, lam: Tensor) -> Tensor:
-        # Rejection sampling of ln W, whose density is log-concave, from a uniform law over its span.
-        shape, theta, lam = m.shape, theta.flatten(), lam.flatten()
-        low, high = self._log_w(theta, lam, 2)[0].unbind(1)
-        mode = theta + (theta**2 + lam).sqrt()
-        w, pending = torch.full_like(low, torch.nan), mode.isfinite().nonzero()[:, 0]
-        while len(pending):
-            trial = torch.lerp(low[pending], high[pending], torch.rand_like(low[pending])).exp()
-            peak = mode[pending]
-            drop = theta[pending] * (trial / peak).log() - (trial - peak + lam[pending] * (1 / trial - 1 / peak)) / 2
-            w[pending] = trial
-            pending = pending[torch.rand_like(trial).log() > drop]
-        return (gamma(m, m).sample() * omega * w.view(shape)).sqrt()
-
-    def _fit(self, sums: Sums) -> Estimates:
-        return sums.each(self._fit_patches)
+        w = _draw_w(theta.flatten(), lam.flatten()).view(m.shape)
+        return (gamma(m, m).sample() * omega * w).sqrt()
 
     def _fit_patches(self, patches: PatchSums) -> Estimates:
         points, at_bound = self._search(patches)
