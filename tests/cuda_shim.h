@@ -19,7 +19,8 @@ static thread_local Place threadIdx, blockIdx;
 static Place blockDim;
 static std::barrier<>* whole_block;
 static std::deque<std::barrier<>> warps;
-static double lanes[1024];
+constexpr int WARP_THREADS = 32, MOST_THREADS = 1024;
+static double lanes[MOST_THREADS];  // what each thread offers to a shuffle
 
 inline void __syncthreads() { whole_block->arrive_and_wait(); }
 inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
@@ -27,9 +28,9 @@ inline void atomicAdd(int* target, int amount) { std::atomic_ref(*target) += amo
 
 inline double __shfl_xor_sync(unsigned, double value, int distance) {
     lanes[threadIdx.x] = value;
-    warps[threadIdx.x / 32].arrive_and_wait();
+    warps[threadIdx.x / WARP_THREADS].arrive_and_wait();
     value = lanes[threadIdx.x ^ distance];
-    warps[threadIdx.x / 32].arrive_and_wait();
+    warps[threadIdx.x / WARP_THREADS].arrive_and_wait();
     return value;
 }
 
@@ -39,13 +40,14 @@ void call(void (*kernel)(Parameters...), const long long* values, std::index_seq
     kernel(std::bit_cast<Parameters>(values[Numbers])...);
 }
 
+// Returns how many parameters the kernel has, for the caller to check against its arguments.
 template <class... Parameters>
 int emulate(void (*kernel)(Parameters...), int blocks, int threads, const long long* values) {
     std::barrier<> barrier(threads);
     whole_block = &barrier;
     blockDim.x = threads;
     warps.clear();
-    for (int warp = 0; warp < threads / 32; ++warp) warps.emplace_back(32);
+    for (int warp = 0; warp < threads / WARP_THREADS; ++warp) warps.emplace_back(WARP_THREADS);
     std::vector<std::jthread> pool;
     for (int thread = 0; thread < threads; ++thread)
         pool.emplace_back([=] {
@@ -60,4 +62,6 @@ int emulate(void (*kernel)(Parameters...), int blocks, int threads, const long l
 }
 
 #define EXPORT(kernel) \
-    extern "C" int emulate_##kernel(int blocks, int threads, const long long* values) { return emulate(kernel, blocks, threads, values); }
+    extern "C" int emulate_##kernel(int blocks, int threads, const long long* values) { \
+        return emulate(kernel, blocks, threads, values); \
+    }

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,6 +30,35 @@ def test_reference_matches_scipy():
     means = reference.window_means(frames, ones, ones * 1e-30, layout.LOGS, 1.0, (8, 5), (1, 1))
     for found, terms in zip(means, (frames**2, 2 * frames.log()), strict=True):
         np.testing.assert_allclose(found, ndimage.uniform_filter(terms.numpy(), (1, 8, 5)), atol=1e-12)
+
+
+def test_reference_patch_sums_match_numpy():
+    present = np.r_[0, hk(500, 3)]
+    rows = torch.from_numpy(np.r_[present, np.nan][None])
+    found = reference.patch_sums(rows, exponent=0.72, histogram=True)
+
+    columns = [layout.LEAST, layout.LEAST_POSITIVE, layout.GREATEST, layout.COUNT]
+    assert found.limits[0, columns].tolist() == [0, present[1:].min(), present.max(), 501]
+    amplitude = present / present.max()
+    intensity = amplitude**2
+    log = 2 * np.log(np.maximum(amplitude, amplitude[1:].min() / 2))
+    sums = found.sums[0]
+    np.testing.assert_allclose(sums[layout.PATCH_LOGS], [intensity.sum(), log.sum()])
+    np.testing.assert_allclose(sums[layout.PATCH_WEIGHTED_LOG], intensity @ log)
+    np.testing.assert_allclose(sums[layout.PATCH_POWERS], [np.sum(amplitude ** (0.72 * n)) for n in (1, 2, 3, 4)])
+    np.testing.assert_array_equal(found.counts[0], np.histogram(intensity, layout.BINS)[0])
+
+
+@pytest.mark.parametrize("factor", [1.01, torch.nan])
+@pytest.mark.parametrize("broken", ["extremes", "patch_sums", "window_means"])
+def test_the_check_names_a_broken_kernel(broken, factor):
+    def spoiled(*arguments, **options):
+        result = getattr(reference, broken)(*arguments, **options)
+        return result._replace(sums=result.sums * factor) if broken == "patch_sums" else result * factor
+
+    kernels = SimpleNamespace(**{**vars(reference), broken: spoiled})
+    gaps = check.disagreement(kernels, CPU, shape=(1, 12, 9), window=(3, 3))
+    assert [name for name, gap in gaps.items() if gap > check.TOLERANCE] == [broken]
 
 
 def test_cpu_twin_matches_reference():
@@ -61,7 +91,9 @@ def test_fused_formulas_match_their_eager_form():
     x, u = moments.x_statistic(sums), moments.u_statistic(sums)
     x[0] = u[0] = torch.nan
     table = xu._table("log10_alpha", CPU, torch.float64)
-    torch.testing.assert_close(xu._interpolate(x, u, table), xu._xu_formula(x, u, table), equal_nan=True)
+    compiled = xu._interpolate(x, u, table)
+    assert compiled[1:].std() > 0.5
+    torch.testing.assert_close(compiled, xu._xu_formula(x, u, table), equal_nan=True)
     table = torch.cat([moments._m_table(CPU, torch.float64), torch.zeros(1)])
     torch.testing.assert_close(moments.nakagami_m(sums), moments._m_formula(*sums.logs, table))
 
@@ -78,21 +110,8 @@ def emulated(tmp_path_factory):
         text = cuda.source_text(source)
         exports = "".join(f"\nEXPORT({name})" for name in re.findall(r"__global__ void (\w+)", text))
         target = folder / f"{len(variants)}.so"
-        command = [
-            "g++",
-            "-std=c++20",
-            "-shared",
-            "-fPIC",
-            "-pthread",
-            *defines,
-            "-include",
-            ROOT / "tests/cuda_shim.h",
-            "-x",
-            "c++",
-            "-",
-            "-o",
-            target,
-        ]
+        options = ["-std=c++20", "-shared", "-fPIC", "-pthread", "-include", ROOT / "tests/cuda_shim.h"]
+        command = ["g++", *options, *defines, "-x", "c++", "-", "-o", target]
         subprocess.run(command, input=text + exports, text=True, check=True)
         variants.add((source, defines))
         return ctypes.CDLL(str(target))
@@ -132,6 +151,7 @@ def test_cuda_launchers_take_a_transposed_mask(emulated, monkeypatch):
         return patches, qusnet.parametric_maps(envelope, "nakagami_m", 7, mask=torch.from_numpy(mask))
 
     wanted = results()
+    assert wanted[1]["nakagami_m"][9:].std() > 0
     for module in ("stats.sums", "stats.windows", "mapping.windows"):
         monkeypatch.setattr(f"qusnet.{module}.backend", lambda device: cuda)
     torch.testing.assert_close(results(), wanted, equal_nan=True)
@@ -162,10 +182,9 @@ def test_launchers_and_estimators_stay_on_the_device(monkeypatch):
         rows = torch.empty(5, 100, device="cuda:0")
         sums = PatchSums(rows)
         assert {catalogue()[name](sums).device for name in names} == {rows.device}
-        assert (
-            cuda.window_means(rows[None], rows[0, :1], rows[0, :1], layout.LOGS, 1.0, (3, 3), (1, 1)).device
-            == rows.device
-        )
+        gain = floor = rows[0, :1]
+        means = cuda.window_means(rows[None], gain, floor, layout.LOGS, exponent=1.0, window=(3, 3), stride=(1, 1))
+        assert means.device == rows.device
     assert launches[0][5] is rows  # passed on without a copy
     assert {value.device for launch in launches for value in launch if isinstance(value, torch.Tensor)} == {rows.device}
 

@@ -6,8 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from qusnet import fit_distributions, parametric_maps, patch_statistics
+from qusnet import InputError, fit_distributions, parametric_maps, patch_statistics
+from qusnet.quantities import QUANTITIES
+from qusnet.stats.condense import condensed
+from qusnet.stats.goodness import ks_distance
 from qusnet.stats.laws import LAWS, Law
+from qusnet.stats.newton import maximise
 from qusnet.stats.special import log_bessel_k
 
 SCIPY = {
@@ -80,15 +84,7 @@ def test_reference_fits(sample):
 def test_known_parameters_are_recovered_at_any_gain(name, gain):
     samples = LAWS[name].sample(60_000, seed=0, **TRUE[name])
     found = fit_distributions((samples * gain).astype(np.float32), name).iloc[0]
-    power = {
-        "sigma": name not in ("lognormal", "loglogistic"),
-        "mu": name in ("normal", "gev"),
-        "omega": 2,
-        "scale": 1,
-        "b": 1,
-        "eps": 1,
-    }
-    plain = {key: value / gain ** power.get(key, 0) for key, value in found.parameters.items()}
+    plain = {key: value / gain ** QUANTITIES[f"{name}_{key}"].gain_power for key, value in found.parameters.items()}
     if name in ("lognormal", "loglogistic"):
         plain["mu"] -= np.log(gain)
     assert plain == pytest.approx(TRUE[name], rel=0.12 if name in ("hk", "generalized_gamma") else 0.04)
@@ -104,6 +100,60 @@ def test_ks_is_exact(count, seed, ties):
     )
 
 
+def test_ks_is_exact_for_long_regions_of_unequal_size():
+    counts = [40_000, 5000, 9]
+    sigmas = [1.0, 0.9, 1.1]
+    ordered = np.full((3, 40_000), np.nan)
+    wanted = []
+    for row, count, sigma in zip(ordered, counts, sigmas, strict=True):
+        row[:count] = np.sort(hk(count, 100))
+        wanted.append(stats.kstest(row[:count], stats.rayleigh(scale=sigma).cdf).statistic)
+    fitted = {"sigma": torch.tensor(sigmas, dtype=torch.float64)}
+    found = ks_distance(LAWS["rayleigh"], fitted, torch.from_numpy(ordered), torch.tensor(counts).double())
+    np.testing.assert_allclose(found, wanted, rtol=1e-10)
+
+
+def test_condensed_samples_keep_the_means_of_smooth_functions():
+    samples = hk((2, 3000), np.array([[0.3], [10]])) / np.sqrt(2)
+    samples[1, 1000:] = np.nan
+    amplitudes, weights = condensed(torch.from_numpy(samples))
+    for function in (np.log, np.square, np.ones_like):
+        wanted = [function(samples[0]).mean(), function(samples[1, :1000]).mean()]
+        np.testing.assert_allclose((function(amplitudes.numpy()) * weights.numpy()).sum(1), wanted, rtol=1e-6)
+
+
+def test_newton_finds_maxima_within_and_on_bounds():
+    peaks = torch.tensor([[0.3, -0.4], [2, 0], [0, 0]], dtype=torch.float64)
+
+    def objective(problems, points):
+        x, y = (points - peaks[problems, None]).unbind(2)
+        return -x.cosh() - (y + x / 2) ** 2
+
+    start = torch.tensor([[-1, 1], [0, 0], [torch.nan, 0]], dtype=torch.float64)
+    bound = torch.ones(2, dtype=torch.float64)
+    found = maximise(objective, start, low=-bound, high=bound, iterations=6)
+    np.testing.assert_allclose(found, [[0.3, -0.4], [1, 0.5], [np.nan, 0]], atol=1e-6)
+
+
+def test_a_seed_decides_the_draws_and_spares_the_global_generator():
+    state = torch.get_rng_state()
+    first, second = (LAWS["rayleigh"].sample(5, seed=seed, sigma=1) for seed in (0, 1))
+    assert (first != second).all()
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_parameters_are_checked_each_by_its_own_rule():
+    assert LAWS["rician"].cdf(1, eps=0, sigma=1) == pytest.approx(stats.rayleigh.cdf(1))
+    assert LAWS["normal"].cdf(-1, mu=-1, sigma=1) == 0.5
+    for parameters, message in [
+        ({"eps": -1, "sigma": 1}, "eps must"),
+        ({"eps": 1, "sigma": 0}, "sigma must"),
+        ({"eps": 1}, "takes eps, sigma"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            LAWS["rician"].cdf(1, **parameters)
+
+
 def test_regions_are_fitted_apart_and_ranked():
     fits = fit_distributions(
         np.stack([LAWS[name].sample(20_000, seed=1, **TRUE[name]) for name in ("loglogistic", "gev")])
@@ -114,28 +164,25 @@ def test_regions_are_fitted_apart_and_ranked():
 
 
 def test_generalized_gamma_flags_positive_log_skewness():
-    assert fit_distributions(1 / hk(2000, 5), "generalized_gamma").at_bound[0]
+    samples = hk(2000, 5)
+    assert list(fit_distributions(np.stack([samples, 1 / samples]), "generalized_gamma").at_bound) == [False, True]
 
 
 @pytest.mark.parametrize(("name", "gap"), [("rician", 1e-3), ("k", 0.01), ("nig", 0.15)])
 def test_window_fits_reach_the_maximum_likelihood(name, gap):
-    law, patches = (
-        LAWS[name],
-        hk(
-            (8, 15, 15),
-            np.array([0.15, 0.5, 1, 2, 5, 20, 2, 50])[:, None, None],
-            np.array([0, 0, 1, 0, 0.5, 0, 3, 2])[:, None, None],
-        ),
-    )
+    law = LAWS[name]
+    alpha = np.array([0.15, 0.5, 1, 2, 5, 20, 2, 50])[:, None, None]
+    k = np.array([0, 0, 1, 0, 0.5, 0, 3, 2])[:, None, None]
+    patches = hk((8, 15, 15), alpha, k)
+
+    def log_likelihood(fitted):
+        parameters = {key: values[:, None, None] for key, values in zip(law.parameters, fitted, strict=True)}
+        return law.log_pdf(patches, **parameters).sum((1, 2))
+
     names = [f"{name}_{parameter}" for parameter in law.parameters]
-    window = [values[:, 1, 1] for values in parametric_maps(patches, names, 15, 7).values()]
-    reached, best = (
-        law.log_pdf(
-            patches, **{key: values[:, None, None] for key, values in zip(law.parameters, fitted, strict=True)}
-        ).sum((1, 2))
-        for fitted in (window, patch_statistics(patches, names).values())
-    )
-    assert (best - reached).max() < gap and (best - reached).min() > -1e-4
+    central_window = [values[:, 1, 1] for values in parametric_maps(patches, names, 15, 7).values()]
+    shortfall = log_likelihood(patch_statistics(patches, names).values()) - log_likelihood(central_window)
+    assert -1e-4 < shortfall.min() <= shortfall.max() < gap
 
 
 @pytest.mark.parametrize("seed", range(4))

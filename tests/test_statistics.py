@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -5,11 +7,16 @@ from helpers import REFERENCE, exact_m, hk, window_at
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.interpolate import RegularGridInterpolator
 
 from qusnet import InputError, parametric_maps, patch_statistics
 from qusnet.mapping.flags import Flag
+from qusnet.quantities import QUANTITIES
 from qusnet.stats import moments
+from qusnet.stats.batching import AtOnce, ceil_div
 from qusnet.stats.catalogue import catalogue
+from qusnet.stats.interpolation import Inverse, Table2D, interpolate
+from qusnet.stats.windows import sliding_sum
 
 NAMES = {
     "X": "x_statistic",
@@ -17,8 +24,10 @@ NAMES = {
     "entropy": "entropy",
     "m_moment": "nakagami_m_moment",
     "m_mle": "nakagami_m",
+    "T_mle": "t_statistic",
+    "T_moment": "t_statistic_moment",
+    "mean_intensity": "nakagami_omega",
 }
-NAMES |= {"T_mle": "t_statistic", "T_moment": "t_statistic_moment", "mean_intensity": "nakagami_omega"}
 SHAPES = ["snr", "skewness", "kurtosis", "entropy", "t_statistic", "x_statistic", "u_statistic", "nakagami_m"]
 
 
@@ -44,13 +53,33 @@ def test_nakagami_roots(case):
 @given(st.floats(-23, 9), st.sampled_from([np.float32, np.float64]))
 def test_gain_changes_only_scale(exponent, dtype):
     envelope, gain = hk((2, 32, 16), 2), 10.0**exponent
-    for compute in (patch_statistics, lambda values, names: parametric_maps(values, names, (16, 8), 4)):
-        wanted, found = (
-            compute(values, [*SHAPES, "nakagami_omega"]) for values in (envelope, (envelope * gain).astype(dtype))
-        )
+    names = [*SHAPES, "nakagami_omega"]
+    for compute in (patch_statistics, partial(parametric_maps, window=(16, 8), stride=4)):
+        wanted = compute(envelope, names)
+        found = compute((envelope * gain).astype(dtype), names)
+        assert all(values.std() > 0 for values in wanted.values())
         np.testing.assert_allclose(found.pop("nakagami_omega"), wanted["nakagami_omega"] * gain**2, rtol=1e-5)
         for name, values in found.items():
             np.testing.assert_allclose(values, wanted[name], rtol=1e-4, atol=1e-3, err_msg=name)
+
+
+MEASURED = [name for name in catalogue() if not name.endswith("_at_bound")]
+
+
+def test_every_statistic_is_in_the_table_of_quantities():
+    assert set(MEASURED) <= set(QUANTITIES)
+
+
+@pytest.mark.parametrize("name", MEASURED)
+def test_statistics_follow_gain_as_the_table_says(name):
+    envelope, gain = hk(600, 1.5, 2), 1024  # a power of two leaves rounding, and so every search, as it was
+    before = patch_statistics(envelope, name)[name].item()
+    after = patch_statistics(envelope * gain, name)[name].item()
+    assert abs(before) > 0  # zero would follow any power
+    quantity = QUANTITIES[name]
+    if quantity.unit == "ln amplitude":
+        after -= np.log(gain)
+    assert after == pytest.approx(before * gain**quantity.gain_power, rel=1e-9)
 
 
 def test_dim_region_beside_a_bright_one():
@@ -59,11 +88,10 @@ def test_dim_region_beside_a_bright_one():
     stepped[:500] *= 1e4
     stepped[:, :40] *= 1e4
     names = ["snr", "kurtosis", "x_statistic", "u_statistic", "nakagami_m", "nakagami_omega"]
-    found, wanted = (
-        parametric_maps(stepped, names, (128, 16)),
-        parametric_maps(envelope.astype(float), names, (128, 16)),
-    )
+    found = parametric_maps(stepped, names, (128, 16))
+    wanted = parametric_maps(envelope.astype(float), names, (128, 16))
     for name in names:
+        assert wanted[name][564:, 48:].std() > 0, name
         np.testing.assert_allclose(found[name][564:, 48:], wanted[name][564:, 48:], rtol=1e-4, err_msg=name)
 
 
@@ -88,13 +116,16 @@ def test_maps_are_statistics_of_their_windows(window, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(catalogue()))
 def test_every_map_ignores_what_is_masked_out(name):
-    envelope, mask = hk((24, 20), 2, 0.5), np.zeros((24, 20), bool)
+    k = np.where(np.arange(24) < 15, 0, 3)[:, None]  # so that no law sits on one bound in every window
+    envelope, mask = hk((24, 20), 2, k), np.zeros((24, 20), bool)
     mask[4:, :14] = True
     spoiled = np.where(mask, envelope, [np.nan, -1e9] * 10)
-    found, wanted = (parametric_maps(values, name, 9, 5, mask)[name] for values in (spoiled, envelope))
-    np.testing.assert_array_equal(found, wanted)
+    found = parametric_maps(spoiled, name, 9, 5, mask)[name]
+    np.testing.assert_array_equal(found, parametric_maps(envelope, name, 9, 5, mask)[name])
     if found.dtype != bool:
-        assert np.isnan(found[0]).all() and np.isnan(found[:, 3]).all() and np.isfinite(found[2:, :2]).all()
+        assert np.isnan(found[0]).all()
+        assert np.isnan(found[:, 3]).all()
+        assert found[2:, :3].std() > 0
 
 
 def test_masked_window_uses_only_its_own_label():
@@ -126,6 +157,7 @@ def test_windows_without_an_estimate_are_nan_and_flagged():
 def test_compounding_and_frame_averages_are_means_of_maps():
     frames = hk((3, 40, 30), 3)
     singles = [parametric_maps(frames, "nakagami_m", size)["nakagami_m"] for size in (4, 8, 12)]
+    assert np.std(singles, 0).min() > 0
     np.testing.assert_allclose(parametric_maps(frames, "nakagami_m", 4, compound=3)["nakagami_m"], np.mean(singles, 0))
     np.testing.assert_allclose(parametric_maps(frames, "nakagami_m", 4, average=True)["nakagami_m"], singles[0].mean(0))
 
@@ -139,7 +171,9 @@ def test_zeros_count_as_half_the_least_positive_value():
 
 def test_results_are_of_the_input_kind():
     envelope = (hk((20, 20), 2) * 1000).astype(np.uint16)
-    assert parametric_maps(envelope[::-1], "snr", 5)["snr"].shape == (20, 20)
+    flipped = parametric_maps(envelope[::-1], "snr", 5)["snr"]
+    assert isinstance(flipped, np.ndarray)
+    assert flipped[2, 2] == pytest.approx(envelope[-5:, :5].mean() / envelope[-5:, :5].std())
     found = patch_statistics(torch.tensor(envelope.astype(np.float32), requires_grad=True), ["snr", "nakagami_omega"])
     assert (found["snr"].dtype, found["nakagami_omega"].dtype) == (torch.float32, torch.float64)
 
@@ -159,3 +193,61 @@ def test_results_are_of_the_input_kind():
 def test_bad_options(arguments, message):
     with pytest.raises(InputError, match=message):
         parametric_maps(hk((20, 20), 2), **{"names": "snr", "window": 5, **arguments})
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ([2, 2, 2], "patch 1 is constant"),
+        ([1, 2, np.nan], "NaN"),
+        ([1, 2, np.inf], "infinite"),
+        ([1, 2, -1], "negative"),
+    ],
+)
+def test_bad_patches(second, message):
+    assert patch_statistics([[1, 2, 3], [0, 0, 3]], "snr")["snr"] == pytest.approx([6**0.5, 0.5**0.5])
+    with pytest.raises(InputError, match=message):
+        patch_statistics([[1, 2, 3], second], "snr")
+
+
+def test_sliding_sums_of_every_length():
+    values = np.random.default_rng(0).normal(size=20)
+    for size in range(1, 21):
+        found = sliding_sum(torch.from_numpy(values), 0, size)
+        np.testing.assert_allclose(found, np.convolve(values, np.ones(size), "valid"), atol=1e-12)
+
+
+def test_interpolation_of_each_row_matches_numpy():
+    random = np.random.default_rng(0)
+    knots, values = np.sort(random.uniform(size=(2, 9))), random.normal(size=(2, 9))
+    arguments = random.uniform(-0.3, 1.3, (2, 50))
+    found = interpolate(torch.from_numpy(arguments), torch.from_numpy(knots), torch.from_numpy(values))
+    for row in range(2):
+        np.testing.assert_allclose(found.values[row], np.interp(arguments[row], knots[row], values[row]))
+    np.testing.assert_array_equal(found.share < 0, arguments < knots[:, :1])
+    np.testing.assert_array_equal(found.share > 1, arguments > knots[:, -1:])
+
+
+def test_inverse_of_a_falling_function_stops_at_its_limits():
+    found, clamped = Inverse(lambda x: x**-2, 0.1, 10)(torch.tensor([[0.25, 4], [1e-3, 1e3]]))
+    np.testing.assert_allclose(found, [[2, 0.5], [10, 0.1]])
+    assert clamped.tolist() == [[False, False], [True, True]]
+
+
+@pytest.mark.parametrize(("rows", "columns"), [((), ()), ((30,), ()), ((3, 4, 1), (4, 5))])
+def test_table_of_two_variables_matches_scipy(rows, columns):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(4, 7))
+    row, column = random.uniform(-2, 3, rows), random.uniform(2, 10, columns)
+    found = Table2D(torch.from_numpy(values), rows=(-1, 2), columns=(3, 9)).at(torch.tensor(row), torch.tensor(column))
+    truth = RegularGridInterpolator((np.linspace(-1, 2, 4), np.linspace(3, 9, 7)), values)
+    assert found.shape == np.broadcast_shapes(rows, columns)
+    np.testing.assert_allclose(found, truth((row.clip(-1, 2), column.clip(3, 9))))
+
+
+def test_batch_sizes():
+    at_once = AtOnce(100, times_on_gpu=8)
+    assert at_once.items(torch.device("cpu"), each=30) == 3
+    assert at_once.items(torch.device("cuda"), each=30) == 26
+    assert at_once.items(torch.device("cpu"), each=101) == 1
+    assert [ceil_div(total, 3) for total in range(5)] == [0, 1, 1, 1, 2]

@@ -5,8 +5,9 @@ import torch
 from helpers import REFERENCE, window_at
 from scipy import ndimage
 
-from qusnet import texture
-from qusnet.texture.harmonics import radial_profile
+from qusnet import InputError, texture
+from qusnet.stats.batching import AtOnce
+from qusnet.texture.harmonics import harmonic_bands, radial_profile
 
 NOISE = np.random.default_rng(0).normal(size=(96, 96))
 
@@ -34,7 +35,7 @@ def test_planes_noise_and_large_images(monkeypatch):
     assert (texture.fractal_dimension(np.ones((9, 9))) == 2).all()
     whole = texture.fractal_dimension(NOISE)
     assert whole.mean() == pytest.approx(2.97, abs=0.02)
-    monkeypatch.setattr("qusnet.texture.fractal._PIXELS_AT_ONCE", 1)
+    monkeypatch.setattr("qusnet.texture.fractal._PIXELS", AtOnce(1, times_on_gpu=1))
     np.testing.assert_allclose(texture.fractal_dimension(np.stack([NOISE, 1e9 * NOISE + 5])), [whole, whole])
 
 
@@ -68,6 +69,41 @@ def test_harmonics_are_a_tight_frame_on_their_annulus():
     np.testing.assert_allclose((texture.circular_harmonics(wave, 3, 6) ** 2).mean((2, 3)).sum(1), 0.5)
 
 
+def test_harmonics_follow_their_definition():
+    image = NOISE[:20, :15]
+    mirrored = np.pad(image, ((0, 20), (0, 15)), "symmetric")
+    down, across = np.meshgrid(*(2 * np.pi * np.fft.fftfreq(size) for size in mirrored.shape), indexing="ij")
+    rho, phi = np.hypot(down, across), np.arctan2(down, across)
+    bands = texture.circular_harmonics(image, order=2, scales=3)
+    for order, scale in np.ndindex(3, 3):
+        profile = radial_profile(torch.from_numpy(rho * 2**scale)).numpy()
+        wanted = np.abs(np.fft.ifft2(np.fft.fft2(mirrored) * profile * np.exp(1j * order * phi)))
+        np.testing.assert_allclose(bands[order, scale], wanted[:20, :15], atol=1e-12)
+
+    boxed = list(harmonic_bands(torch.from_numpy(image), order=2, scales=3, box=(slice(3, 11), slice(5, None))))
+    np.testing.assert_allclose(np.stack(boxed), bands[..., 3:11, 5:].reshape(9, 8, 10), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("function", "option", "accepted", "refused"),
+    [
+        (texture.fractal_dimension, "window", [5, 63], [3, 8, 65, 9.0]),
+        (texture.wavelet_packets, "levels", [1, 6], [0, 7]),
+        (texture.circular_harmonics, "order", [0, 16], [-1, 17]),
+        (texture.circular_harmonics, "scales", [1, 12], [0, 13]),
+    ],
+)
+def test_options_are_accepted_up_to_their_limits(function, option, accepted, refused):
+    image = NOISE[:16, :16]
+    for value in accepted:
+        function(image, **{option: value})
+    for value in refused:
+        with pytest.raises(InputError, match=str(value)):
+            function(image, **{option: value})
+    with pytest.raises(InputError, match="finite"):
+        function(np.where(image > 0, image, np.nan))
+
+
 def test_harmonics_turn_with_the_image_and_ignore_constants():
     bands = texture.circular_harmonics(NOISE[:, :71])
     np.testing.assert_allclose(
@@ -76,9 +112,8 @@ def test_harmonics_turn_with_the_image_and_ignore_constants():
     assert texture.circular_harmonics(NOISE[:32, :32])[:, 7].max() == 0
 
     blob = ndimage.gaussian_filter(NOISE, 2) * np.exp(-((np.mgrid[:96, :96] - 47.5) ** 2).sum(0) / 300)
-    turned, band = (
-        texture.circular_harmonics(image)[2, 2] for image in (ndimage.rotate(blob, 33, reshape=False, order=5), blob)
-    )
+    band = texture.circular_harmonics(blob)[2, 2]
+    turned = texture.circular_harmonics(ndimage.rotate(blob, 33, reshape=False, order=5))[2, 2]
     assert np.linalg.norm(turned - ndimage.rotate(band, 33, reshape=False, order=5)) < 0.04 * np.linalg.norm(band)
 
 
