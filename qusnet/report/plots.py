@@ -1,23 +1,31 @@
 """Small helpers that give every figure the same look. No figure touches pyplot's global state."""
 
+import math
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from qusnet.stats.scores import auc, roc
+from qusnet.stats.scores import Roc
 
 DPI = 125
+# The share of the space between two groups that their bars fill.
+_CLUSTER_WIDTH = 0.8
+# White is a high percentile, so that a few spikes do not darken the picture.
+_WHITE_PERCENTILE = 99.9
+# -120 dB, which keeps the logarithm of a blank sample finite.
+_FAINTEST = 1e-6
 
 
 def panels(
     count: int, columns: int = 4, size: tuple[float, float] = (3.6, 3.0), **options: Any
 ) -> tuple[Figure, list[Any]]:
-    """A figure and `count` axes, in rows of at most `columns`."""
+    """A figure and `count` axes, in rows of at most `columns`. `size` is one panel's width and height in inches."""
     columns = min(columns, count)
-    rows = -(-count // columns)
-    figure = Figure((size[0] * columns, size[1] * rows), DPI, layout="constrained")
+    rows = math.ceil(count / columns)
+    width, height = size
+    figure = Figure(figsize=(width * columns, height * rows), dpi=DPI, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel().tolist()
     for unused in axes[count:]:
         unused.remove()
@@ -31,10 +39,10 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$").lstrip("_")
 
 
-def draw_roc(axis: Any, title: str, curves: dict[str, tuple[NDArray, NDArray]]) -> None:
-    """ROC curves from (labels, scores) by name."""
-    for name, (labels, scores) in curves.items():
-        axis.plot(*roc(labels, scores), label=f"{name} ({auc(labels, scores):.3f})")
+def draw_roc(axis: Any, title: str, curves: dict[str, Roc]) -> None:
+    """ROC curves by name, with their areas in the legend."""
+    for name, curve in curves.items():
+        axis.plot(curve.false_positive_rate, curve.true_positive_rate, label=f"{name} ({curve.auc:.3f})")
     axis.plot([0, 1], [0, 1], ":", color="0.6")
     axis.set(title=literal(title), xlabel="1 - specificity", ylabel="sensitivity")
     axis.legend(fontsize=8, loc="lower right", title="AUC", title_fontsize=8)
@@ -42,18 +50,22 @@ def draw_roc(axis: Any, title: str, curves: dict[str, tuple[NDArray, NDArray]]) 
 
 def draw_bars(axis: Any, groups: list[str], series: dict[str, Any]) -> None:
     """Bars side by side: one cluster per group, one colour per series."""
-    width = 0.8 / len(series)
+    width = _CLUSTER_WIDTH / len(series)
     for index, (name, values) in enumerate(series.items()):
-        axis.bar(np.arange(len(groups)) + (index + 0.5) * width - 0.4, values, width, label=literal(name))
+        centres = np.arange(len(groups)) + (index + 0.5) * width - _CLUSTER_WIDTH / 2
+        axis.bar(centres, values, width, label=literal(name))
     axis.set_xticks(range(len(groups)), [literal(group) for group in groups])
 
 
 def draw_image(figure: Figure, axis: Any, values: NDArray, title: str, **options: Any) -> None:
-    figure.colorbar(axis.imshow(values, **options), ax=axis, shrink=0.8)
+    """An image with its colour bar and no axes. `options` go to `imshow`."""
+    image = axis.imshow(values, **options)
+    figure.colorbar(image, ax=axis, shrink=0.8)
     axis.set_title(literal(title), fontsize=9)
     axis.set_axis_off()
 
 
 def decibels(envelope: NDArray) -> NDArray:
-    """Relative to nearly the brightest sample."""
-    return 20 * np.log10(np.maximum(envelope / (np.percentile(envelope[::2, ::2], 99.9) or 1), 1e-6))
+    """An (axial, lateral) envelope in dB, relative to nearly its brightest sample."""
+    white = np.percentile(envelope[::2, ::2], _WHITE_PERCENTILE) or 1
+    return 20 * np.log10(np.maximum(envelope / white, _FAINTEST))
