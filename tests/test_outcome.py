@@ -1,17 +1,26 @@
 import numpy as np
 import pandas as pd
 import pytest
+import pywt
 import torch
-from helpers import train
+from helpers import hk, rf_of, speckle, train
+from scipy import ndimage, stats
 from sklearn import ensemble, naive_bayes, neural_network, preprocessing, svm
 from sklearn import metrics as sklearn_metrics
 
+from qusnet import Scan, load_model
 from qusnet.nets.heads import HEADS
-from qusnet.outcome import features
-from qusnet.outcome.features import FeatureSettings
-from qusnet.outcome.validation import Recipe, Slices
+from qusnet.outcome.comparison import against_plain
+from qusnet.outcome.features import FeatureSettings, TumourSlice
+from qusnet.outcome.labels import Classes
+from qusnet.outcome.matrix import FeatureMatrix
+from qusnet.outcome.recipe import FeatureSet, Recipe
+from qusnet.outcome.scoring import scorecard
+from qusnet.outcome.validation import ValidationPlan, cross_validate, out_of_fold
 from qusnet.stats import scores as metrics
+from qusnet.stats.folds import hold_out, patient_folds, without_a_rival
 
+PLAIN_COLUMNS = [f"plain_nakagami_{image}_{measure}" for image in ("m", "omega") for measure in ("mean", "deviation")]
 QUICK = [
     "model.features.laws=[nakagami]",
     "model.validation.repeats=1",
@@ -22,12 +31,8 @@ QUICK = [
 
 @pytest.fixture
 def cohort(tmp_path, qusnet_command):
-    assert (
-        qusnet_command(
-            "simulate", "cohort", "--patients", 8, "--slices", 2, "--shape", "80x60", "--out", tmp_path / "data"
-        )[0]
-        == 0
-    )
+    options = ["--patients", 8, "--slices", 2, "--shape", "80x60", "--out", tmp_path / "data"]
+    assert qusnet_command("simulate", "cohort", *options)[0] == 0
     return tmp_path / "data/cohort.csv"
 
 
@@ -79,19 +84,191 @@ def test_bootstrap_by_patient_is_not_narrowed_by_repeated_slices():
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 5, rel=0.15)
 
 
+def test_held_out_patients_stay_those_that_stopped_runs_expect():
+    patients = list("abcde")
+    assert hold_out(patients, 0.2, seed_key=1) == (["e", "a", "b"], ["d"], ["c"])
+    assert patients == list("abcde")
+    assert [len(split) for split in hold_out(list("abcd"), 0.49, seed_key=0)] == [2, 1, 1]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(4, 4), (6, 6), (10, 10), (12, 12), (20, 12)])
+def test_folds_hold_out_each_patient_once_and_whole(count, expected):
+    patients = np.random.default_rng(0).permutation(np.repeat(np.arange(12), np.arange(1, 13)))
+    labels = (patients < 4).astype(int)
+    folds = patient_folds(patients, labels, count, seed=1)
+    assert len(folds) == expected
+    assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(len(patients)))
+    for fold in folds:
+        assert set(patients[fold.train]) == set(range(12)) - set(patients[fold.held])
+        assert len(fold.train) + len(fold.held) == len(patients)
+
+
+def test_folds_are_stratified_and_follow_their_seed():
+    patients = np.repeat(np.arange(12), 2)
+    labels = (patients < 4).astype(int)
+    first, again, other = (patient_folds(patients, labels, 4, seed) for seed in (1, 1, 2))
+    assert [np.bincount(labels[fold.held]).tolist() for fold in first + other] == [[4, 2]] * 8
+    assert np.array_equal([fold.held for fold in first], [fold.held for fold in again])
+    assert not np.array_equal([fold.held for fold in first], [fold.held for fold in other])
+
+
+def test_the_balance_of_training_classes_does_not_give_a_left_out_patient_away():
+    patients = np.repeat(np.arange(10), 2)
+    labels = (patients < 4).astype(int)
+    draws = np.random.default_rng(0)
+    for fold in patient_folds(patients, labels, 10, seed=0):
+        assert np.bincount(labels[without_a_rival(fold, patients, labels, draws).train]).tolist() == [10, 6]
+
+
+def tumour_in(envelope, rows, lines, **settings):
+    mask = np.zeros(envelope.shape, bool)
+    mask[rows, lines] = True
+    return TumourSlice(Scan(envelope, "envelope"), torch.tensor(mask), FeatureSettings(**settings)), mask
+
+
+def signature(image, mask, window):
+    """Mean and lacunarity of 3 - H, with H from a straight line fitted in each of the mask's windows."""
+    padded = np.pad(image, window // 2, "symmetric")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (window, window))[mask]
+    lags = np.arange(1, window // 2 + 1)
+    differences = []
+    for lag in lags:
+        down = np.abs(windows[:, lag:] - windows[:, :-lag]).mean((1, 2))
+        across = np.abs(windows[:, :, lag:] - windows[:, :, :-lag]).mean((1, 2))
+        differences.append(down + across)
+    hurst, _ = np.polyfit(np.log(lags), np.log(differences), 1)
+    dimension = np.clip(3 - hurst, 2, 3)
+    return dimension.mean(), dimension.var() / dimension.mean() ** 2
+
+
+def test_plain_features_summarise_scipy_windows_within_the_mask():
+    envelope = hk((150, 120), alpha=3) * np.linspace(1, 3, 120)
+    tumour, mask = tumour_in(envelope, slice(40, 125), slice(90, 120), window=7)
+    omega = ndimage.uniform_filter(envelope**2, 7, mode="reflect")[mask]
+    found = tumour.packet_features("nakagami")
+    assert found["plain_nakagami_omega_mean"] == pytest.approx(omega.mean(), rel=1e-5)
+    assert found["plain_nakagami_omega_deviation"] == pytest.approx(omega.std(), rel=1e-5)
+
+
+def test_packet_columns_name_their_subband_and_window():
+    envelope = hk((72, 72), alpha=3)
+    tumour, mask = tumour_in(envelope, slice(8, 40), slice(24, 64), window=3, fractal_windows=[5, 9])
+    found = tumour.packet_features("nakagami")
+    packets = pywt.WaveletPacket2D(ndimage.uniform_filter(envelope**2, 3, mode="reflect"), "db4", "periodization")
+    for level in (1, 2, 3):
+        for node in packets.get_level(level):
+            for window in (5, 9):
+                wanted = signature(node.data, mask[:: 2**level, :: 2**level], window)
+                column = f"fra_nakagami_omega_w{window}_{node.path}"
+                assert (found[f"{column}_fd"], found[f"{column}_lacunarity"]) == pytest.approx(
+                    wanted, rel=2e-3, abs=1e-6
+                )
+
+
+def test_known_surfaces_in_subbands_have_their_dimension(monkeypatch):
+    random = np.random.default_rng(0)
+    rows, lines = np.mgrid[:96, :96]
+    walks = random.normal(size=(2, 96)).cumsum(1)
+    surfaces = {
+        "a": rows + 2.0 * lines,  # a plane
+        "h": walks[0, rows] + walks[1, lines],  # Brownian along each axis, so H is 1/2
+        "v": random.normal(size=(96, 96)),
+        "d": np.zeros((96, 96)),
+    }
+    image = pywt.idwt2((surfaces["a"], [surfaces[name] for name in "hvd"]), "db4", "periodization")
+    monkeypatch.setattr(TumourSlice, "images", lambda *_: {"rayleigh_sigma": torch.tensor(image)})
+    tumour, _ = tumour_in(hk(image.shape, alpha=3), slice(None), slice(None))
+    found = tumour.packet_features("rayleigh")
+    dimensions = [found[f"fra_rayleigh_sigma_w9_{subband}_fd"] for subband in "ahv"]
+    assert dimensions == pytest.approx([2, 2.5, 3], abs=0.07)
+
+
+def test_harmonic_columns_name_their_order_and_scale():
+    tumour, mask = tumour_in(hk((64, 56), alpha=3), slice(10, 40), slice(25, 50), window=5, order=2, scales=4)
+    found = tumour.harmonic_features()
+    image = tumour.images(["nakagami_m"])["nakagami_m"].numpy()
+    spectrum = np.fft.fft2(np.pad(image, [(0, 64), (0, 56)], "symmetric"))
+    frequency = 2 * np.pi * (np.fft.fftfreq(112) + 1j * np.fft.fftfreq(128)[:, None])
+    assert len(found) == 2 * 3 * 4
+    for order, scale in np.ndindex(3, 4):
+        rho = np.clip(np.abs(frequency) * 2**scale, np.pi / 4, np.pi)
+        wavelet = np.cos(np.pi / 2 * np.log2(2 * rho / np.pi)) * np.exp(1j * order * np.angle(frequency))
+        band = np.abs(np.fft.ifft2(spectrum * wavelet))[:64, :56]
+        column = f"chw_w9_n{order}_j{scale}"
+        assert (found[f"{column}_fd"], found[f"{column}_lacunarity"]) == pytest.approx(
+            signature(band, mask, 9), rel=1e-3
+        )
+
+
+def test_a_slice_is_corrected_once_for_all_its_features(monkeypatch):
+    corrections, original = [], Scan._corrected
+    monkeypatch.setattr(Scan, "_corrected", lambda *arguments: corrections.append(1) or original(*arguments))
+    scan = Scan(rf_of(speckle((160, 64))), "rf")
+    tumour = TumourSlice(scan, torch.ones(160, 64, dtype=torch.bool), FeatureSettings(scales=2))
+    model = load_model("maps")
+    tumour.packet_features("rayleigh")
+    tumour.harmonic_features()
+    assert tumour.model_features(model) == tumour.model_features(model)
+    assert len(corrections) == 1
+
+
+def matrix_of(values, columns, patients):
+    """Odd patients are positive, and each has one tumour."""
+    column = {name: index for index, name in enumerate(columns)}
+    return FeatureMatrix(values, column, labels=patients % 2, patients=patients, tumours=patients)
+
+
+def test_scores_per_tumour_and_per_slice_name_each_class():
+    patients = np.repeat(np.arange(4), 2)
+    logits = np.array([-1, -1, 3, -1, -2, 1, -1, -2], float)
+    classes = Classes(("no", "yes"), has_positive=False)
+    found = scorecard(classes, matrix_of(np.empty((8, 0)), [], patients), logits, draws=10).metrics("test")
+    wanted = {
+        "test/auc": 0.5,
+        "test/accuracy": 0.75,
+        "test/sensitivity/no": 1,
+        "test/sensitivity/yes": 0.5,
+        "test/precision/no": 2 / 3,
+        "test/slice/sensitivity/no": 0.75,
+        "test/slice/sensitivity/yes": 0.25,
+    }
+    assert {name: found[name] for name in wanted} == pytest.approx(wanted)
+
+
+def test_tuning_finds_the_window_that_tells_and_texture_beats_plain_noise():
+    patients = np.repeat(np.arange(12), 2)
+    telling = ["chw_w9_n0_j0_fd", "chw_w9_n0_j0_lacunarity"]
+    columns = [*telling, "chw_w5_n0_j0_fd", "chw_w5_n0_j0_lacunarity", *PLAIN_COLUMNS]
+    values = np.random.default_rng(0).normal(size=(24, 8))
+    values[:, :2] += 10 * (patients % 2)[:, None]
+    matrix = matrix_of(values, columns, patients)
+    settings = FeatureSettings(laws=["nakagami"], fractal_windows=[5, 9], order=0, scales=1)
+    recipes = [Recipe(family, "nakagami", "bayes", settings) for family in ("chw", "plain")]
+    assert recipes[0].fit(matrix, matrix.all_rows).columns == telling
+
+    classes = Classes(("no", "yes"), has_positive=True)
+    plan = ValidationPlan(folds=[], repeats=0, bootstrap=1, compare=False)
+    validations = {}
+    for recipe in recipes:
+        validations |= cross_validate(recipe, matrix, classes, plan)
+    (found,) = against_plain(validations, matrix, classes)
+    plain_logits = validations[FeatureSet("plain", "nakagami")].left_out.logits
+    wrong = ((plain_logits > 0) != matrix.labels).reshape(12, 2).mean(1)
+    assert found.texture.family == "chw" and wrong.mean() > 0.2
+    assert (found.accuracy_gain, found.p_by_patient) == pytest.approx((wrong.mean(), stats.wilcoxon(wrong).pvalue))
+
+
 @pytest.mark.parametrize("head", ["bayes", "svm"])
 def test_features_that_only_identify_the_patient_score_at_chance(head):
-    patients, scores = np.repeat(np.arange(24), 6), []
+    patients = np.repeat(np.arange(24), 6)
+    recipe = Recipe("plain", "nakagami", head, FeatureSettings())
+    scores = []
     for seed in range(5):
         random = np.random.default_rng(seed)
         values = random.normal(size=(24, 4))[patients] + 0.05 * random.normal(size=(144, 4))
-        names = [f"plain_nakagami_{image}_{measure}" for image in ("m", "omega") for measure in ("mean", "deviation")]
-        slices = Slices(values, dict(zip(names, range(4), strict=True)), patients % 2, patients, patients)
-        for training, held in slices.folds(np.arange(144), 5, seed):
-            assert not set(patients[training]) & set(patients[held]) and len(training) + len(held) == 144
-        scores.append(
-            metrics.auc(*slices.by_tumour(Recipe("plain", "nakagami", head, FeatureSettings()).out_of_fold(slices))[:2])
-        )
+        matrix = matrix_of(values, PLAIN_COLUMNS, patients)
+        tumours = matrix.by_tumour(out_of_fold(recipe, matrix))
+        scores.append(metrics.auc(tumours.labels, tumours.logits))
     assert 0.3 < np.mean(scores) < 0.62
 
 
@@ -143,8 +320,8 @@ def test_features_are_cached_by_content(tmp_path, qusnet_command, cohort, monkey
     assert (len(first), counts) == (16, {"fra_": 4 * 84 * 2, "chw_": 48, "plain_": 8, "model_maps_": 8})
     assert first.drop(columns="lesion").notna().all(axis=None)
 
-    computed, original = [], features.Slice.harmonic_features
-    monkeypatch.setattr(features.Slice, "harmonic_features", lambda piece: computed.append(1) or original(piece))
+    computed, original = [], TumourSlice.harmonic_features
+    monkeypatch.setattr(TumourSlice, "harmonic_features", lambda piece: computed.append(1) or original(piece))
     with np.load(cohort.parent / "patient003.npz") as file:
         changed = dict(file)
     changed["envelope"][1] = changed["envelope"][1, ::-1].copy()

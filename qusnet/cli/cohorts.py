@@ -3,9 +3,14 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qusnet.cli import options as shared
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from qusnet.outcome.features import FeatureSettings
 
 
 def register(commands: Any) -> None:
@@ -38,7 +43,13 @@ def register(commands: Any) -> None:
     )
 
 
-def _write(options: argparse.Namespace, command: str, settings: Any, tables_of: Callable, record: dict) -> None:
+def _write(
+    options: argparse.Namespace,
+    command: str,
+    settings: "FeatureSettings",
+    tables_of: Callable[["DataFrame"], dict[str, "DataFrame"]],
+    record: dict[str, Any],
+) -> None:
     """Compute the cohort's features, and write the tables that `tables_of` makes of them, by file name."""
     from qusnet.arrays import pick_device
     from qusnet.outcome.feature_table import cohort_features
@@ -48,7 +59,8 @@ def _write(options: argparse.Namespace, command: str, settings: Any, tables_of: 
     entries = read_cohort(options.cohort)
     inputs = [options.cohort, *(path for entry in entries for path in entry.files)]
     with shared.result(options, command, inputs) as draft:
-        tables = tables_of(cohort_features(entries, settings, pick_device(options.device), options.cache))
+        features = cohort_features(entries, settings, pick_device(options.device), options.cache)
+        tables = tables_of(features)
         for name, table in tables.items():
             write_csv(draft.folder / name, table.to_dict("records"))
         draft.record |= record
@@ -77,10 +89,11 @@ def run_predict(options: argparse.Namespace) -> None:
 
     model = OutcomeModel.load(options.model)
 
-    def tables_of(features: Any) -> dict[str, Any]:
-        slices, tumours = model.predict(features)
-        return {"tumours.csv": tumours, "slices.csv": slices}
+    def tables_of(features: "DataFrame") -> dict[str, "DataFrame"]:
+        predictions = model.predict(features)
+        return {"tumours.csv": predictions.tumours, "slices.csv": predictions.slices}
 
-    record = {"positive": model.classes[1], "models": {options.model: model_digest(options.model)}}
+    negative, positive = model.classes
+    record = {"positive": positive, "models": {options.model: model_digest(options.model)}}
     _write(options, "predict", model.settings, tables_of, record)
-    print(f"A score above 0 predicts {model.classes[1]!r}, and one below 0 {model.classes[0]!r}.")
+    print(f"A score above 0 predicts {positive!r}, and one below 0 {negative!r}.")

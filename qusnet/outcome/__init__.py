@@ -1,1 +1,1 @@
-"""Predicting an outcome from the texture of tumours: features, folds and the model."""
+"""Predicting an outcome from the texture of tumours. `experiment` runs the whole, from features to the final model."""

@@ -1,9 +1,10 @@
 """Texture features of one slice of a tumour."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,10 +29,14 @@ IMAGES = {
     "nig": ("nig_m", "nig_omega", "nig_theta", "nig_lam"),
 }
 """Each law's parametric images."""
-IDENTITY = ("scan", "frame", "patient", "lesion", "label")
 LEVELS = 3
-_LEAST_CROP = 72
+"""Of the wavelet packets."""
+_LEAST_CROP = 72  # pixels a side, which three halvings leave as wide as the default fractal window, 9
+_NARROWEST_WINDOW, _WIDEST_WINDOW = 3, 255
+_TINY = 1e-300  # stands in for the peak of an image of zeros
+
 Box = tuple[slice, slice]
+"""Along (depth, lines), with explicit starts and stops."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,27 @@ class FeatureSettings:
     models: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for law in set(self.laws) - set(IMAGES):
-            raise unknown("law", law, IMAGES)
-        for window in self.fractal_windows or [0]:
+        for law in self.laws:
+            if law not in IMAGES:
+                raise unknown("law", law, IMAGES)
+        for window in self.fractal_windows or [0]:  # having no window is refused as a window of 0 is
             check_window(window)
         check_bands(self.order, self.scales or 1)
-        if not 3 <= self.window <= 255:
-            raise InputError(f"the parametric window is 3 to 255 samples, not {self.window}")
+        if not _NARROWEST_WINDOW <= self.window <= _WIDEST_WINDOW:
+            raise InputError(
+                f"the parametric window is {_NARROWEST_WINDOW} to {_WIDEST_WINDOW} samples, not {self.window}"
+            )
+
+
+class Signature(NamedTuple):
+    """A band's mean fractal dimension within the tumour, and the dimension's variance over its squared mean."""
+
+    fd: float
+    lacunarity: float
+
+
+def plain_column(image: str, measure: str) -> str:
+    return f"plain_{image}_{measure}"
 
 
 def fra_column(image: str, window: int, subband: str, measure: str) -> str:
@@ -72,45 +91,21 @@ def chw_column(window: int, order: int, scale: int, measure: str) -> str:
     return f"chw_w{window}_n{order}_j{scale}_{measure}"
 
 
-def _signature(bands: Tensor, mask: Tensor, window: int) -> Iterator[dict[str, float]]:
-    """Each band's mean fractal dimension and lacunarity within the mask."""
-    mean, variance = masked_moments(fractal_dimension(bands, window), mask)
-    return (
-        {"fd": fd, "lacunarity": spread}
-        for fd, spread in zip(mean.tolist(), (variance / mean**2).tolist(), strict=True)
-    )
-
-
-def _around(mask: Tensor, margin: int = 0, least: int = 0) -> Box:
-    """The mask's bounding box, widened by `margin` and to `least` pixels as far as the frame allows."""
-    spans = []
-    for axis, length in enumerate(mask.shape):
-        first, last = (int(end) for end in mask.any(1 - axis).nonzero().aminmax())
-        size = min(max(last - first + 1 + 2 * margin, least), length)
-        start = min(max((first + last + 1 - size) // 2, 0), length - size)
-        spans.append(slice(start, start + size))
-    return spans[0], spans[1]
-
-
-def _unit_free(image: Tensor) -> Tensor:
-    """Fractal dimension ignores scale, so any image can go to single precision."""
-    return (image / image.abs().max().clamp(min=1e-300)).float()
-
-
 @dataclass(frozen=True)
-class Slice:
-    """One frame of a scan, with its (depth, lines) tumour mask."""
+class TumourSlice:
+    """A scan of one frame, with its (depth, lines) tumour mask. The work is done on the mask's device."""
 
     scan: Scan
     mask: Tensor
     settings: FeatureSettings
 
     @cached_property
-    def _frames(self) -> Prepared:
+    def _frame(self) -> Prepared:
         return self.scan.prepared(range(1), self.mask.device)
 
     @cached_property
     def digest(self) -> str:
+        """Of all that the features depend on, apart from the settings."""
         content = hashlib.blake2b(repr((self.scan.signal, self.scan.shape)).encode())
         content.update(self.scan.raw(slice(None)).numpy().tobytes())
         if self.scan.recorded_gain is not None:
@@ -123,64 +118,117 @@ class Slice:
         """Around the tumour, and large enough for three levels of wavelet packets if the frame is."""
         return _around(self.mask, least=_LEAST_CROP)
 
-    def images(self, names: Sequence[str], box: Box = (slice(None), slice(None))) -> dict[str, Tensor]:
-        """Parametric images within a box. Windows without an estimate take the image's median."""
-        window, frames = self.settings.window, self._frames
-        check_parametric_window((1, window, window), self.scan.shape)
-        spans = [span.indices(length)[:2] for span, length in zip(box, self.mask.shape, strict=True)]
-        wide = (slice(None), *(slice(max(first - window // 2, 0), last + window // 2) for first, last in spans))
-        part = Prepared(frames.envelope[wide].contiguous(), None if frames.valid is None else frames.valid[wide])
-        maps = window_maps(part, names, (1, window, window))
-        rows, lines = (
-            slice(first - span.start, last - span.start) for (first, last), span in zip(spans, wide[1:], strict=True)
-        )
-        inner = (0, rows, lines)
-        if not all(values[inner][self.mask[box]].isfinite().any() for values in maps.values()):
-            raise InputError("its mask covers no echoes, only padding or constant samples")
-        return {name: values[inner].nan_to_num(float(values.nanmedian())) for name, values in maps.items()}
+    def images(self, names: Sequence[str], box: Box | None = None) -> dict[str, Tensor]:
+        """Parametric images within a box, or of the whole frame. Windows without an estimate take the median."""
+        window = (1, self.settings.window, self.settings.window)
+        check_parametric_window(window, self.scan.shape)
+        rows, lines = box or (slice(0, self.scan.shape[1]), slice(0, self.scan.shape[2]))
+
+        # Windows at the box's border see their real neighbours, as they would in a map of the whole frame.
+        wide_rows, inner_rows = _widened(rows, self.settings.window // 2)
+        wide_lines, inner_lines = _widened(lines, self.settings.window // 2)
+        envelope = self._frame.envelope[:, wide_rows, wide_lines].contiguous()
+        valid = None if self._frame.valid is None else self._frame.valid[:, wide_rows, wide_lines]
+
+        images = {}
+        for name, values in window_maps(Prepared(envelope, valid), names, window).items():
+            image = values[0, inner_rows, inner_lines]
+            if not image[self.mask[rows, lines]].isfinite().any():
+                raise InputError("its mask covers no echoes, only padding or constant samples")
+            images[name] = image.nan_to_num(float(values.nanmedian()))
+        return images
 
     def packet_features(self, law: str) -> dict[str, float]:
-        """Every subband's signature, since the path through them is chosen later, and the plain summaries."""
+        """For each of a law's images, its plain summaries and the signatures of its wavelet packets."""
         box = self.crop
-        features: dict[str, float] = {}
+        mask = self.mask[box]
+        features = {}
         for name, image in self.images(IMAGES[law], box).items():
-            mask = self.mask[box]
             mean, variance = masked_moments(image, mask)
-            features |= {f"plain_{name}_mean": float(mean), f"plain_{name}_deviation": float(variance.sqrt())}
-            extra = [max(_LEAST_CROP - size, 0) for size in mask.shape]
-            image = mirror(_unit_free(image), (extra[0] + 1, extra[1] + 1))
-            mask = functional.pad(mask, [part for size in extra[::-1] for part in ((size + 1) // 2, size // 2)])
-            for subbands, bands in packet_levels(image, LEVELS):
-                mask = functional.max_pool2d(mask[None].float(), 2, ceil_mode=True)[0] > 0
-                for window in self.settings.fractal_windows:
-                    for subband, signature in zip(subbands, _signature(bands, mask, window), strict=True):
-                        features |= {
-                            fra_column(name, window, subband, measure): value for measure, value in signature.items()
-                        }
+            features[plain_column(name, "mean")] = float(mean)
+            features[plain_column(name, "deviation")] = float(variance.sqrt())
+            features |= self._subband_features(name, image, mask)
+        return features
+
+    def _subband_features(self, name: str, image: Tensor, mask: Tensor) -> dict[str, float]:
+        """Of every subband, since the path through them depends on the training patients and is chosen later."""
+        image, mask = _enlarged(_unit_free(image), mask)
+        features = {}
+        for subbands, bands in packet_levels(image, LEVELS):  # (4, 16 or 64 subbands, rows, columns)
+            mask = _halved(mask)
+            for window in self.settings.fractal_windows:
+                for subband, signature in zip(subbands, _signatures(bands, mask, window), strict=True):
+                    for measure, value in signature._asdict().items():
+                        features[fra_column(name, window, subband, measure)] = value
         return features
 
     def harmonic_features(self) -> dict[str, float]:
+        """The signature of each circular harmonic band of the Nakagami m image."""
         settings = self.settings
-        features: dict[str, float] = {}
+        image = self.images(["nakagami_m"])["nakagami_m"].float()
         box = _around(self.mask, margin=max(settings.fractal_windows) // 2)
-        bands = torch.stack(
-            list(
-                harmonic_bands(self.images(["nakagami_m"])["nakagami_m"].float(), settings.order, settings.scales, box)
-            )
-        )
+        bands = torch.stack(list(harmonic_bands(image, settings.order, settings.scales, box)))
+        features = {}
         for window in settings.fractal_windows:
-            for band, signature in enumerate(_signature(bands, self.mask[box], window)):
-                features |= {
-                    chw_column(window, *divmod(band, settings.scales), measure): value
-                    for measure, value in signature.items()
-                }
+            for band, signature in enumerate(_signatures(bands, self.mask[box], window)):
+                order, scale = divmod(band, settings.scales)
+                for measure, value in signature._asdict().items():
+                    features[chw_column(window, order, scale, measure)] = value
         return features
 
     def model_features(self, model: Model) -> dict[str, float]:
-        features: dict[str, float] = {}
+        """The mean and deviation within the tumour of each of a model's maps."""
+        mask = self.mask.cpu().numpy()
+        features = {}
         for name, values in model.predict(self.scan, device=str(self.mask.device)).items():
-            inside = values[0][self.mask.cpu().numpy()]
+            inside = values[0][mask]
             if np.isnan(inside).all():
                 raise InputError(f"the model gives no {name} within its mask")
-            features |= {f"{name}_mean": float(np.nanmean(inside)), f"{name}_deviation": float(np.nanstd(inside))}
+            features[f"{name}_mean"] = float(np.nanmean(inside))
+            features[f"{name}_deviation"] = float(np.nanstd(inside))
         return features
+
+
+def _signatures(bands: Tensor, mask: Tensor, window: int) -> list[Signature]:
+    """Of each of (bands, rows, columns) images, within a (rows, columns) mask."""
+    mean, variance = masked_moments(fractal_dimension(bands, window), mask)
+    lacunarity = variance / mean**2
+    return [Signature(*pair) for pair in zip(mean.tolist(), lacunarity.tolist(), strict=True)]
+
+
+def _around(mask: Tensor, margin: int = 0, least: int = 0) -> Box:
+    """The mask's bounding box, widened by `margin` and to `least` pixels as far as the frame allows."""
+
+    def span(occupied: Tensor) -> slice:
+        first, last = map(int, occupied.nonzero().aminmax())
+        wanted = max(last + 1 - first + 2 * margin, least)
+        size = min(wanted, len(occupied))
+        centred = (first + last + 1 - size) // 2
+        start = min(max(centred, 0), len(occupied) - size)
+        return slice(start, start + size)
+
+    return span(mask.any(1)), span(mask.any(0))
+
+
+def _widened(span: slice, margin: int) -> tuple[slice, slice]:
+    """The span with a margin on each side, and where the span itself lies within that."""
+    start = max(span.start - margin, 0)
+    return slice(start, span.stop + margin), slice(span.start - start, span.stop - start)
+
+
+def _enlarged(image: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """To `_LEAST_CROP` pixels a side, by mirroring the image. The mask takes in none of the new pixels."""
+    extra_rows, extra_lines = (max(_LEAST_CROP - size, 0) for size in mask.shape)
+    image = mirror(image, (extra_rows + 1, extra_lines + 1))  # a window of n adds n - 1, with the odd one in front
+    below, right = extra_rows // 2, extra_lines // 2
+    return image, functional.pad(mask, (extra_lines - right, right, extra_rows - below, below))
+
+
+def _halved(mask: Tensor) -> Tensor:
+    """For the next level of subbands: a pixel is inside if any of its four was."""
+    return functional.max_pool2d(mask[None].float(), 2, ceil_mode=True)[0] > 0
+
+
+def _unit_free(image: Tensor) -> Tensor:
+    """Fractal dimension ignores scale, so any image can go to single precision."""
+    return (image / image.abs().max().clamp(min=_TINY)).float()

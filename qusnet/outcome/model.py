@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,30 @@ from qusnet import formats
 from qusnet.errors import InputError
 from qusnet.nets.heads import HEADS
 from qusnet.nets.store import read_tensors, write_tensors
-from qusnet.outcome.features import IDENTITY, FeatureSettings
-from qusnet.outcome.validation import Predictor, Recipe, Slices
+from qusnet.outcome.feature_table import IDENTITY
+from qusnet.outcome.features import FeatureSettings
+from qusnet.outcome.matrix import FeatureMatrix
+from qusnet.outcome.recipe import Choice, Predictor, Recipe
+
+_LONGEST_REASON = 200  # characters of an error that a message quotes; torch's list every tensor
+
+
+class Predictions(NamedTuple):
+    """Tables with a `score`, the class that a score above 0 speaks for (`score_for`), and the `prediction`."""
+
+    slices: pd.DataFrame
+    tumours: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class OutcomeModel:
-    """A predictor with all that applying it to new patients needs."""
+    """A predictor with all that applying it to new patients needs.
+
+    Attributes:
+        head: The name of the predictor's kind of head.
+        settings: For no more features than the predictor may read.
+        classes: A score above 0 speaks for the second.
+    """
 
     predictor: Predictor
     head: str
@@ -25,63 +43,64 @@ class OutcomeModel:
     classes: tuple[str, str]
 
     @classmethod
-    def train(cls, recipe: Recipe, slices: Slices, classes: tuple[str, str]) -> "OutcomeModel":
-        predictor = recipe.fit(slices, np.arange(len(slices.labels)))
-        chw = recipe.family == "chw"
-        windows = [predictor.choice.get("window", recipe.settings.fractal_windows[0])]
-        needed = replace(
-            recipe.settings,
-            laws=[] if chw else [recipe.law],
-            scales=recipe.settings.scales * chw,
-            fractal_windows=windows,
-            models=[],
-        )
-        return cls(predictor, recipe.head, needed, classes)
+    def train(cls, recipe: Recipe, matrix: FeatureMatrix, classes: tuple[str, str]) -> "OutcomeModel":
+        predictor = recipe.fit(matrix, matrix.all_rows)
+        window = predictor.choice.window or recipe.settings.fractal_windows[0]
+        needed = replace(recipe.settings, fractal_windows=[window], models=[])
+        if recipe.family == "chw":
+            return cls(predictor, recipe.head, replace(needed, laws=[]), classes)
+        return cls(predictor, recipe.head, replace(needed, laws=[recipe.law], scales=0), classes)
 
     def save(self, path: Path) -> None:
+        choice = self.predictor.choice
         record = {
             "head": self.head,
             "columns": self.predictor.columns,
-            "choice": self.predictor.choice,
+            "choice": {**choice.of_features, "head": choice.head},
             "classes": self.classes,
+            "settings": asdict(self.settings),
+            "features": formats.FEATURES.version,
         }
-        write_tensors(
-            path,
-            self.predictor.head.state_dict(),
-            {"outcome": record | {"settings": asdict(self.settings), "features": formats.FEATURES.version}},
-        )
+        write_tensors(path, self.predictor.head.state_dict(), {"outcome": record})
 
     @classmethod
     def load(cls, source: str | Path) -> "OutcomeModel":
-        tensors, record = read_tensors(source)
-        if "outcome" not in record:
+        tensors, records = read_tensors(source)
+        if "outcome" not in records:
             raise InputError(f"{source} makes maps and predicts no outcome; use it with `qusnet map --model`")
+        record = records["outcome"]
         try:
-            record, head = record["outcome"], HEADS[record["outcome"]["head"]]()
+            head = HEADS[record["head"]]()
             formats.FEATURES.check(record["features"], source)
             head.load_state_dict(tensors)
             return cls(
-                Predictor(head, record["columns"], record["choice"]),
-                record["head"],
-                FeatureSettings(**record["settings"]),
-                tuple(record["classes"]),
+                predictor=Predictor(head, record["columns"], Choice(**record["choice"])),
+                head=record["head"],
+                settings=FeatureSettings(**record["settings"]),
+                classes=tuple(record["classes"]),
             )
         except (KeyError, TypeError, RuntimeError) as error:
-            raise InputError(f"{source} is damaged ({' '.join(str(error).split())[:200]})") from error
+            reason = " ".join(str(error).split())
+            raise InputError(f"{source} is damaged ({reason[:_LONGEST_REASON]})") from error
 
-    def predict(self, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Predictions per slice and per tumour, from a table of `cohort_features`."""
-        slices = Slices.of(table, self.classes[1])
-        return prediction_tables(table, slices, self.predictor.logits(slices, np.arange(len(table))), self.classes)
+    def predict(self, table: pd.DataFrame) -> Predictions:
+        """From a table of `cohort_features`."""
+        matrix = FeatureMatrix.of(table, positive=self.classes[1])
+        logits = self.predictor.logits(matrix, matrix.all_rows)
+        return prediction_tables(table, matrix, logits, self.classes)
 
 
 def prediction_tables(
-    table: pd.DataFrame, slices: Slices, logits: NDArray, classes: tuple[str, str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Per slice and per tumour: `score`, the class that a score above 0 speaks for, and the `prediction`."""
+    table: pd.DataFrame, matrix: FeatureMatrix, logits: NDArray, classes: tuple[str, str]
+) -> Predictions:
+    """From a table of `cohort_features`, its matrix, and a logit for each of its rows."""
+    negative, positive = classes
+
+    def with_scores(rows: pd.DataFrame, scores: NDArray) -> pd.DataFrame:
+        return rows.assign(score=scores, score_for=positive, prediction=np.where(scores > 0, positive, negative))
+
     tumours = table.drop_duplicates(["patient", "lesion"])[["patient", "lesion", "label"]]
-    per_slice, per_tumour = (
-        rows.assign(score=scores, score_for=classes[1], prediction=np.where(scores > 0, classes[1], classes[0]))
-        for rows, scores in ((table[list(IDENTITY)], logits), (tumours, slices.by_tumour(logits)[1]))
+    return Predictions(
+        slices=with_scores(table[list(IDENTITY)], logits),
+        tumours=with_scores(tumours, matrix.by_tumour(logits).logits),
     )
-    return per_slice, per_tumour
