@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 
 def _labels(text: str) -> dict[str, str]:
-    pairs = [word.partition("=") for word in shared.words(text)]
-    if not all(label.strip() and name.strip() for label, _, name in pairs):
-        raise argparse.ArgumentTypeError(f"write labels as 1=parenchyma,2=fat or red=parenchyma, not {text!r}")
-    return {label.strip(): name.strip() for label, _, name in pairs}
+    names = {}
+    for word in shared.words(text):
+        label, _, name = word.partition("=")
+        if not label.strip() or not name.strip():
+            raise argparse.ArgumentTypeError(f"write labels as 1=parenchyma,2=fat or red=parenchyma, not {text!r}")
+        names[label.strip()] = name.strip()
+    return names
 
 
 def register(commands: Any) -> None:
@@ -61,7 +64,9 @@ def register(commands: Any) -> None:
 def _entries(options: argparse.Namespace) -> list["Entry"]:
     from qusnet.scan.cohort import is_cohort, is_oasbud_file, read_cohort
 
-    if not (is_cohort(options.source) or (not options.variable and is_oasbud_file(options.source))):
+    # --variable picks one scan out of OASBUD's file, which is otherwise a cohort.
+    is_table = is_cohort(options.source) or (not options.variable and is_oasbud_file(options.source))
+    if not is_table:
         return [shared.entry_of(options.source, options)]
     if options.mask or options.frames:
         raise InputError("a cohort names its masks and frames in its mask and frame columns")
@@ -80,21 +85,22 @@ def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from qusnet.arrays import pick_device
-    from qusnet.report.study_result import write_study
+    from qusnet.report.law_study import write_study
     from qusnet.study.fitting import checked_families
-    from qusnet.study.law_study import Study, StudySettings
+    from qusnet.study.law_study import Study
+    from qusnet.study.settings import StudySettings
 
     families = checked_families(options.families)
     entries = _entries(options)
     settings = StudySettings(
-        options.size,
-        options.depths,
-        options.regions,
-        options.sectors,
-        options.labels,
-        families,
-        options.compensate,
-        abs(options.seed),
+        size=options.size,
+        depths=options.depths,
+        regions=options.regions,
+        sectors=options.sectors,
+        names=options.labels,
+        families=families,
+        compensate=options.compensate,
+        seed=abs(options.seed),
     )
     study = Study(settings, pick_device(options.device))
     inputs = [options.source, *(path for entry in entries for path in entry.files)]

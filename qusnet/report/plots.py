@@ -48,11 +48,16 @@ def draw_roc(axis: Any, title: str, curves: dict[str, Roc]) -> None:
     axis.legend(fontsize=8, loc="lower right", title="AUC", title_fontsize=8)
 
 
+def side_by_side(groups: int, index: int, series: int) -> NDArray:
+    """Where the marks of one of several `series` stand, among those clustered around 0, 1, 2 and so on."""
+    return np.arange(groups) + _CLUSTER_WIDTH * ((index + 0.5) / series - 0.5)
+
+
 def draw_bars(axis: Any, groups: list[str], series: dict[str, Any]) -> None:
     """Bars side by side: one cluster per group, one colour per series."""
     width = _CLUSTER_WIDTH / len(series)
     for index, (name, values) in enumerate(series.items()):
-        centres = np.arange(len(groups)) + (index + 0.5) * width - _CLUSTER_WIDTH / 2
+        centres = side_by_side(len(groups), index, len(series))
         axis.bar(centres, values, width, label=literal(name))
     axis.set_xticks(range(len(groups)), [literal(group) for group in groups])
 
