@@ -29,8 +29,10 @@ class Format:
 
 
 MODEL = Format("model file", 1)
-CHECKPOINT = Format("checkpoint", 1)
-RUN_CONFIG = Format("run config", 1)
+CHECKPOINT = Format("checkpoint", 2)
+"""Version 1 holds the state of other learning-rate schedulers, so its schedule is replayed instead."""
+RUN_CONFIG = Format("run config", 2)
+"""Raised whenever a class that configs name moves; `qusnet.training.runs` has the table of moves."""
 RESULT = Format("result folder", 2)
 FEATURES = Format("texture feature", 1)
 """Raised whenever the definition of a feature changes."""

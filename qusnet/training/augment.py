@@ -5,17 +5,46 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from qusnet.batch import Batch
+from qusnet.batch import Batch, batch_of, tensors_of
 from qusnet.errors import InputError
 from qusnet.nets.blocks import flipped
 from qusnet.simulate.random import Streams
 
 Augment = Callable[[Batch, Streams], Batch]
 
+_DEPTH, _LINES = -2, -1
 
-def _is_frame(values: torch.Tensor) -> bool:
-    return values.ndim == 3 and values.shape[1] > 1
+
+def _frames_in(tensors: dict[str, Tensor]) -> list[str]:
+    """The names of the (batch, depth, lines) tensors, which move together. A (batch, 1, 1) unit is none of them."""
+    return [name for name, values in tensors.items() if values.ndim == 3 and values.shape[1] > 1]
+
+
+def _flip_some(tensors: dict[str, Tensor], axis: int, streams: Streams) -> None:
+    """Reverse each sample along an axis, at even odds."""
+    chosen = streams.chance(0.5, (1, 1))
+    for name in _frames_in(tensors):
+        tensors[name] = torch.where(chosen, flipped(tensors[name], axis), tensors[name])
+
+
+def _shift_all(tensors: dict[str, Tensor], largest: int, streams: Streams) -> None:
+    """Shift the whole batch by one step along each axis, and mask out what wraps around."""
+    # Steps come from the keys, which are on the host, so a GPU need not be waited for.
+    for axis, key in ((_DEPTH, streams.keys[0]), (_LINES, streams.keys[-1])):
+        step = key % (2 * largest + 1) - largest
+        for name in _frames_in(tensors):
+            tensors[name] = tensors[name].roll(step, axis)
+        wrapped = tensors["valid"].narrow(axis, start=min(step, 0), length=abs(step))
+        wrapped.fill_(False)
+    tensors["signal"] = tensors["signal"] * tensors["valid"]
+
+
+def _with_noise(image: Tensor, largest_deviation: float, streams: Streams) -> Tensor:
+    noise = streams.normal(tuple(image.shape[1:]))
+    deviation = streams.uniform(0, largest_deviation, (1, 1))
+    return (image + noise * deviation).clamp(0, 1)
 
 
 @dataclass(frozen=True)
@@ -34,23 +63,16 @@ class DeviceAugment:
     shift: int = 0
 
     def __call__(self, batch: Batch, streams: Streams) -> Batch:
-        batch = dict(batch)
-        frames = [name for name, values in batch.items() if _is_frame(values)]
-        for axis in [-1] * self.flips + [-2] * self.depth_flips:
-            chosen = streams.chance(0.5, (1, 1))
-            batch.update({name: torch.where(chosen, flipped(batch[name], axis), batch[name]) for name in frames})
-        if self.shift and "valid" in batch:
-            for axis, key in ((1, streams.keys[0]), (2, streams.keys[-1])):
-                step = key % (2 * self.shift + 1) - self.shift
-                batch.update({name: batch[name].roll(step, axis) for name in frames})
-                batch["valid"].narrow(axis, min(step, 0), abs(step)).fill_(False)
-            batch["signal"] = batch["signal"] * batch["valid"]
-        if self.noise and "image" in batch and "label" in batch:
-            image = batch["image"]
-            batch["image"] = (
-                image + streams.normal(tuple(image.shape[1:])) * streams.uniform(0, self.noise, (1, 1))
-            ).clamp(0, 1)
-        return batch
+        tensors = tensors_of(batch).copy()
+        if self.flips:
+            _flip_some(tensors, _LINES, streams)
+        if self.depth_flips:
+            _flip_some(tensors, _DEPTH, streams)
+        if self.shift and "valid" in tensors:
+            _shift_all(tensors, self.shift, streams)
+        if self.noise and "image" in tensors and "label" in tensors:
+            tensors["image"] = _with_noise(tensors["image"], self.noise, streams)
+        return batch_of(tensors)
 
 
 class PaperAugment:

@@ -5,15 +5,16 @@ validation is fixed, and a resumed run continues the same stream.
 """
 
 import inspect
+import math
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
 import torch
 
-from qusnet.batch import Batch
+from qusnet.batch import Batch, batch_of, map_batch, tensors_of
 from qusnet.errors import InputError
 from qusnet.nets.base import Classifier, Network
 from qusnet.simulate.random import Streams, key_of
@@ -26,32 +27,53 @@ _KEPT_BYTES = 1 << 32  # samples that will be asked for again are kept, up to th
 
 @dataclass(frozen=True)
 class Request:
+    """The samples of one batch. Outside training the epoch is 0."""
+
     split: str
     epoch: int
     indices: list[int]
+
+
+class Delivery(NamedTuple):
+    """A batch on the training device, and what was asked for."""
+
+    request: Request
+    batch: Batch
 
 
 class Loader:
     """One rank's share of a split. Every rank gets as many batches; repeats that pad validation are dropped later."""
 
     def __init__(self, data: "BatchData", split: str, rank: int = 0, ranks: int = 1) -> None:
-        self.data, self.split, self.rank, self.ranks = data, split, rank, ranks
+        self.data = data
+        self.split = split
+        self.rank = rank
+        self.ranks = ranks
 
     def __len__(self) -> int:
+        """Training leaves out a last step that would not be full."""
         per_step = self.data.batch_size * self.ranks
         size = self.data.sizes[self.split]
-        return max(size // per_step, 1) if self.split == "train" else -(-size // per_step)
+        if self.split == "train":
+            return max(size // per_step, 1)
+        return math.ceil(size / per_step)
+
+    def _request(self, epoch: int, order: list[int], number: int) -> Request:
+        """That batch of the order, or the first again if the order has run out."""
+        size = self.data.batch_size
+        indices = order[number * size : (number + 1) * size]
+        return Request(self.split, epoch, indices or order[:size])
 
     def __iter__(self) -> Iterator[Request]:
-        data, batch = self.data, self.data.batch_size
         if self.split == "train":
-            epoch = data.trainer.current_epoch if data.trainer else 0
-            order, first, stride = data.order(epoch, self.rank, self.ranks), 0, batch
+            epoch = self.data.trainer.current_epoch if self.data.trainer else 0
+            own_share = self.data.order(epoch, self.rank, self.ranks)
+            for step in range(len(self)):
+                yield self._request(epoch, own_share, step)
         else:
-            epoch = 0
-            order, first, stride = list(range(data.sizes[self.split])), self.rank * batch, self.ranks * batch
-        for start in range(first, first + len(self) * stride, stride):
-            yield Request(self.split, epoch, order[start : start + batch] or order[:batch])
+            whole_split = list(range(self.data.sizes[self.split]))
+            for step in range(len(self)):
+                yield self._request(0, whole_split, step * self.ranks + self.rank)
 
 
 class BatchData(pl.LightningDataModule):
@@ -64,8 +86,14 @@ class BatchData(pl.LightningDataModule):
 
     def __init__(self, batch_size: int, seed: int) -> None:
         super().__init__()
-        self.batch_size, self.seed, self.group = batch_size, seed, 1
+        self.batch_size = batch_size
+        self.seed = seed
+        self.group = 1  # consecutive samples that are made together
         self.sizes: dict[str, int] = {}
+
+    @property
+    def test_sets(self) -> list[str]:
+        return [split for split in self.sizes if split not in ("train", "val")]
 
     def bind(self, network: Network) -> None:
         """Get ready to serve data on this network's grid."""
@@ -78,15 +106,16 @@ class BatchData(pl.LightningDataModule):
         """A rank's training indices, shuffled in whole groups. Its share is fixed, so it can keep what it has made."""
         count = self.sizes["train"] // self.group
         # An unbroken run, since a subclass may alternate classes by index.
-        start, stop = rank * count // ranks, (rank + 1) * count // ranks
-        groups = list(range(start, stop)) or [start]
+        start = rank * count // ranks
+        stop = (rank + 1) * count // ranks
+        groups = list(range(start, stop)) or [start]  # with more ranks than groups, some share one
         random.Random(key_of(self.seed, "order", epoch)).shuffle(groups)
         return [group * self.group + offset for group in groups for offset in range(self.group)]
 
     def streams(self, request: Request, device: torch.device, purpose: str) -> Streams:
-        return Streams(
-            [key_of(self.seed, request.split, request.epoch, index, purpose) for index in request.indices], device
-        )
+        """One for each sample. Those of different purposes are independent."""
+        keys = [key_of(self.seed, request.split, request.epoch, index, purpose) for index in request.indices]
+        return Streams(keys, device)
 
     def batches(self, split: str, device: torch.device) -> Iterator[Batch]:
         """A whole split, outside a trainer."""
@@ -102,8 +131,30 @@ class BatchData(pl.LightningDataModule):
     def val_dataloader(self) -> Loader:
         return self._loader("val")
 
-    def transfer_batch_to_device(self, batch: Request, device: torch.device, dataloader_idx: int) -> dict[str, Any]:
-        return {**self.make(batch, device), "request": batch}
+    def transfer_batch_to_device(self, batch: Request, device: torch.device, dataloader_idx: int) -> Delivery:
+        return Delivery(batch, self.make(batch, device))
+
+
+class _KeptGroups:
+    """Groups of samples that will be asked for again, by split and then by their first index."""
+
+    def __init__(self) -> None:
+        self._groups: dict[str, dict[int, Batch]] = {"train": {}, "val": {}}  # a test set is read only once
+        self._bytes = 0
+
+    def find(self, split: str, firsts: list[int]) -> dict[int, Batch]:
+        kept = self._groups.get(split, {})
+        return {first: kept[first] for first in firsts if first in kept}
+
+    def offer(self, split: str, first: int, group: Batch) -> None:
+        """It is kept if there is room."""
+        if split in self._groups and self._bytes < _KEPT_BYTES:
+            self._groups[split][first] = group
+            self._bytes += bytes_of(group)
+
+    def forget(self, split: str) -> None:
+        self._bytes -= sum(map(bytes_of, self._groups[split].values()))
+        self._groups[split] = {}
 
 
 class SimulatedData(BatchData):
@@ -136,11 +187,12 @@ class SimulatedData(BatchData):
             raise InputError(
                 "data.train and data.batch_size must be at least 2, and data.val, data.test and data.reuse at least 1"
             )
-        self._build, self.reuse = source, reuse
+        self.reuse = reuse
+        self._build = source
         self._settings = {"train": {}, "val": {}, **(tests or {"test": {}})}
-        self.sizes = {**dict.fromkeys(self._settings, test), "train": train, "val": val}
-        self._kept: dict[tuple[str, int], Batch] = {}
-        self._generation = self._kept_bytes = 0
+        self.sizes = dict.fromkeys(self._settings, test) | {"train": train, "val": val}
+        self._kept = _KeptGroups()
+        self._generation = 0  # of the training samples that are kept
 
     def bind(self, network: Network) -> None:
         self.sources = {split: source_for(self._build, network, settings) for split, settings in self._settings.items()}
@@ -151,40 +203,61 @@ class SimulatedData(BatchData):
             )
 
     def make(self, request: Request, device: torch.device) -> Batch:
-        def simulate(indices: list[int], generation: int) -> Batch:
-            return self.sources[request.split](
-                self.streams(Request(request.split, generation, indices), device, "sample")
-            )
-
-        generation = request.epoch // self.reuse
-        if request.split == "train" and self.reuse == 1:
-            return simulate(request.indices, generation)
-        if request.split == "train" and generation != self._generation:
-            self._kept = {key: group for key, group in self._kept.items() if key[0] != "train"}
+        split = request.split
+        generation = request.epoch // self.reuse  # epochs of one generation have the same samples
+        if split == "train" and self.reuse == 1:
+            return self._simulate(request, device)
+        if split == "train" and generation != self._generation:
+            self._kept.forget("train")
             self._generation = generation
-            self._kept_bytes = sum(map(_bytes, self._kept.values()))
 
         firsts = request.indices[:: self.group]
-        groups = {first: self._kept[request.split, first] for first in firsts if (request.split, first) in self._kept}
+        groups = self._kept.find(split, firsts)
         missing = [first for first in firsts if first not in groups]
         if missing:
-            made = simulate([first + offset for first in missing for offset in range(self.group)], generation)
-            for number, first in enumerate(missing):
-                groups[first] = {
-                    name: values[number * self.group : (number + 1) * self.group] for name, values in made.items()
-                }
-                if request.split in ("train", "val") and self._kept_bytes < _KEPT_BYTES:
-                    self._kept[request.split, first] = groups[first]
-                    self._kept_bytes += _bytes(groups[first])
-        return {name: torch.cat([groups[first][name].to(device) for first in firsts]) for name in groups[firsts[0]]}
+            groups |= self._simulate_groups(split, generation, missing, device)
+        return _joined([groups[first] for first in firsts], device)
+
+    def _simulate(self, request: Request, device: torch.device) -> Batch:
+        return self.sources[request.split](self.streams(request, device, "sample"))
+
+    def _simulate_groups(
+        self, split: str, generation: int, firsts: list[int], device: torch.device
+    ) -> dict[int, Batch]:
+        """The groups that start at those indices, made in one call and offered for keeping."""
+        indices = [first + offset for first in firsts for offset in range(self.group)]
+        made = self._simulate(Request(split, generation, indices), device)
+        groups = {}
+        for number, first in enumerate(firsts):
+            groups[first] = _samples(made, number * self.group, self.group)
+            self._kept.offer(split, first, groups[first])
+        return groups
 
 
-def _bytes(batch: Batch) -> int:
-    return sum(values.nbytes for values in batch.values())
+def _samples(batch: Batch, start: int, count: int) -> Batch:
+    return map_batch(lambda values: values[start : start + count], batch)
+
+
+def _joined(batches: list[Batch], device: torch.device) -> Batch:
+    """One after another on a device. Kept batches may have been made on another."""
+    parts = [tensors_of(batch) for batch in batches]
+    joined = {}
+    for name in parts[0]:
+        joined[name] = torch.cat([part[name].to(device) for part in parts])
+    return batch_of(joined)
+
+
+def bytes_of(batch: Batch) -> int:
+    return sum(values.nbytes for values in tensors_of(batch).values())
 
 
 def source_for(build: Callable[..., Source], network: Network, settings: Mapping[str, Any]) -> Source:
-    """Build a source, passing the network's `grid` and its patch `shape` if it takes them."""
-    offered = {"grid": network.grid, **({"shape": network.patch} if isinstance(network, Classifier) else {})}
+    """Build a source, passing the network's `grid` and its patch `shape` if it takes them. `settings` outrank those."""
     taken = inspect.signature(build).parameters
-    return build(**{**{name: value for name, value in offered.items() if name in taken}, **settings})
+    arguments: dict[str, Any] = {}
+    if "grid" in taken:
+        arguments["grid"] = network.grid
+    if "shape" in taken and isinstance(network, Classifier):
+        arguments["shape"] = network.patch
+    arguments.update(settings)
+    return build(**arguments)

@@ -17,6 +17,7 @@ from qusnet.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""Inside the package in a wheel, and beside it in a checkout."""
 
 OmegaConf.register_new_resolver(
     "path_or", lambda path, default: path if isinstance(path, str) else default, replace=True
@@ -44,32 +45,40 @@ def _user_error(error: Exception) -> str | None:
 
 
 def _job(config: DictConfig) -> float | None:
+    hydra_config = HydraConfig.get()
+    folder = Path(hydra_config.runtime.output_dir)
+    if hydra_config.mode == RunMode.MULTIRUN:
+        return _sweep_job(config, folder, group=Path(hydra_config.sweep.dir).name)
+    return _lone_job(config, folder)
+
+
+def _lone_job(config: DictConfig, folder: Path) -> float | None:
+    """A user's error ends the command with one line."""
     from qusnet.training.job import run_job
 
-    runtime = HydraConfig.get()
-    folder = Path(runtime.runtime.output_dir)
-    sweeping = runtime.mode == RunMode.MULTIRUN
     try:
-        if not sweeping:
-            return run_job(config, folder)
-        group = Path(runtime.sweep.dir).name
-        return _in_own_processes(config, folder, group) if _starts_ranks(config) else run_job(config, folder, group)
+        return run_job(config, folder)
     except Exception as error:
         message = _user_error(error)
-        if not sweeping:
-            if message is None:
-                raise
-            sys.exit(f"error: {message}")
-        from qusnet.training.sweeps import record_failure
+        if message is None:
+            raise
+        sys.exit(f"error: {message}")
 
+
+def _sweep_job(config: DictConfig, folder: Path, group: str) -> float | None:
+    """Any error is recorded in the job's folder, so that the sweep goes on."""
+    from qusnet.training.job import run_job
+    from qusnet.training.sweeps import is_distributed, record_failure
+
+    try:
+        has_ranks_already = int(os.environ.get("SLURM_NTASKS", "1")) != 1
+        if is_distributed(config) and not has_ranks_already:
+            return _in_own_processes(config, folder, group)
+        return run_job(config, folder, group)
+    except Exception as error:
+        message = _user_error(error)
         print(f"error in job {folder.name}: {message}" if message else traceback.format_exc(), file=sys.stderr)
         return record_failure(config, folder, message or traceback.format_exc())
-
-
-def _starts_ranks(config: DictConfig) -> bool:
-    from qusnet.training.sweeps import is_distributed
-
-    return is_distributed(config) and int(os.environ.get("SLURM_NTASKS", "1")) == 1
 
 
 def _in_own_processes(config: DictConfig, folder: Path, group: str) -> float | None:
@@ -79,6 +88,7 @@ def _in_own_processes(config: DictConfig, folder: Path, group: str) -> float | N
 
     config.sweep_group = group
     claim(config, folder)
-    if subprocess.run([sys.executable, "-m", "qusnet", "train", f"resume='{folder}'"], check=False).returncode:
+    command = [sys.executable, "-m", "qusnet", "train", f"resume='{folder}'"]
+    if subprocess.run(command, check=False).returncode != 0:
         raise InputError("its processes failed; their message is above")
     return read_run(folder).metrics[config.objective]

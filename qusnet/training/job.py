@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,21 @@ from qusnet.files import LOCK_SUFFIX, PARTIAL, clear_scratch, locked, new_file, 
 from qusnet.nets.store import MODEL_FILE, model_digest, save_network
 from qusnet.report.page import Page
 from qusnet.training.callbacks import LAST
-from qusnet.training.runs import CONFIG, METRICS, MODELS, read_config
+from qusnet.training.data import BatchData
+from qusnet.training.runs import CONFIG, METRICS, MODELS, REPORT, read_config
 from qusnet.training.stages import DONE, build, device_of, init_sources, initial_network, planned_stages, train_stage
 from qusnet.training.tasks import with_targets
+from qusnet.training.tracking import Tracker
+
+Work = Callable[[], tuple[dict[str, float], Page] | None]
+"""A job that has passed its checks. Doing it gives rank 0 the metrics and the report, and other ranks None."""
 
 RUN_LOCK = f"{PARTIAL}run{LOCK_SUFFIX}"
-_OWN_FILES = (CONFIG, MODEL_FILE, METRICS, MODELS, "report.html", "out_of_fold_slices.csv", "out_of_fold_tumours.csv")
+_OWN_FILES = (CONFIG, MODEL_FILE, METRICS, MODELS, REPORT, "out_of_fold_slices.csv", "out_of_fold_tumours.csv")
 
 
 def _quieten() -> None:
+    """Drop what Lightning says about things that are meant."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     for message in (
@@ -55,13 +61,12 @@ def _check_unused(folder: Path, names: Sequence[str] = _OWN_FILES) -> None:
 def claim(config: DictConfig, folder: Path) -> None:
     """Record the resolved config, which `resume=` reads back."""
     _check_unused(folder)
+    saved = {"format": formats.RUN_CONFIG.version, **_resolved(config), "resume": None}
     with new_file(folder / CONFIG) as scratch:
-        scratch.write_text(
-            OmegaConf.to_yaml({"format": formats.RUN_CONFIG.version, **plain(config), "resume": None}), "utf-8"
-        )
+        scratch.write_text(OmegaConf.to_yaml(saved), "utf-8")
 
 
-def plain(config: DictConfig) -> dict[str, Any]:
+def _resolved(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
 
 
@@ -70,7 +75,8 @@ def _saved_config(folder: Path) -> DictConfig:
     if not path.is_file():
         raise InputError(f"{folder} holds no run to resume")
     saved = read_config(path)
-    if (saved.get("finetune") or {}).get("adapt"):
+    finetune = saved.get("finetune") or {}
+    if finetune.get("adapt"):
         raise InputError(
             f"{folder} is a run of finetune=adapt, which was removed because it spoils models; "
             "use the model that it started from, or finetune=paper"
@@ -79,61 +85,71 @@ def _saved_config(folder: Path) -> DictConfig:
 
 
 def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float | None:
-    """Train and evaluate. Returns the `objective` metric on rank 0."""
+    """Train and evaluate, as a part of the `sweep` of that name if any. Returns the `objective` metric on rank 0."""
     _quieten()
     with locked(folder / RUN_LOCK, folder) if _is_leader() else nullcontext():
-        return _run(config, folder, sweep)
+        if config.resume:
+            saved = _saved_config(folder)
+            if _is_leader():
+                clear_scratch(folder)
+            return _run(saved, folder, saved.sweep_group, resumed=True)
+        if _is_leader():
+            _check_unused(folder)
+        return _run(config, folder, sweep, resumed=False)
 
 
-def _run(config: DictConfig, folder: Path, sweep: str | None) -> float | None:
-    leader = _is_leader()
-    resumed = bool(config.resume)
-    if resumed:
-        config = _saved_config(folder)
-        sweep = config.sweep_group
-        if leader:
-            clear_scratch(folder)
-    elif leader:
-        _check_unused(folder)
-
+def _run(config: DictConfig, folder: Path, sweep: str | None, *, resumed: bool) -> float | None:
     pl.seed_everything(config.seed, verbose=False)
-    data, tracker = build(config.data), build(config.logger)
-    work = (
-        _cohort_work(config, data, folder)
-        if "features" in config.model
-        else _network_work(config, data, folder, tracker)
-    )
+    data = build(config.data)
+    tracker: Tracker = build(config.logger)
+    work = _checked_work(config, data, folder, tracker)
     started_from = {source: model_digest(source) for source in init_sources(config)}
-    if leader and not resumed:
-        claim(config, folder)
+    if _is_leader() and not resumed:
+        claim(config, folder)  # only after the checks, so that a refused job leaves its folder free
+
     failed = True
     try:
-        if leader:
-            tracker.start(plain(config), folder, sweep, data.simulated)
-        outcome = work()
-        if leader:
-            metrics, page = outcome
-            if config.published:
-                page.add_table(
-                    "Published", [dict(config.published)], "The paper's figures, on its own data; only for comparison."
-                )
-            write_json(folder / MODELS, {"init": started_from, MODEL_FILE: model_digest(folder)})
-            page.write(folder / "report.html")
-            write_json(folder / METRICS, metrics)
+        if _is_leader():
+            tracker.start(_resolved(config), folder, sweep, data.simulated)
+        finished = work()
+        if finished is not None:
+            metrics, page = finished
+            _write_results(config, folder, metrics, page, started_from)
             tracker.results(metrics, page, folder)
         failed = False
     finally:
         tracker.finish(failed)
-    if not leader:
+    if finished is None:
         return None
-    print(f"Report: {(folder / 'report.html').resolve()}")
+
+    print(f"Report: {(folder / REPORT).resolve()}")
     if sweep and config.objective not in metrics:
         raise unknown("objective", config.objective, metrics)
     return metrics.get(config.objective)
 
 
-def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> Any:
+def _write_results(
+    config: DictConfig, folder: Path, metrics: dict[str, float], page: Page, started_from: dict[str, str]
+) -> None:
+    """`started_from` holds the digest of each model in `init`."""
+    if config.published:
+        caption = "The paper's figures, on its own data; only for comparison."
+        page.add_table("Published", [dict(config.published)], caption)
+    write_json(folder / MODELS, {"init": started_from, MODEL_FILE: model_digest(folder)})
+    page.write(folder / REPORT)
+    write_json(folder / METRICS, metrics)  # last, since it marks the run as finished
+
+
+def _checked_work(config: DictConfig, data: Any, folder: Path, tracker: Tracker) -> Work:
     """Check everything that can be checked, and return the work itself."""
+    if "features" in config.model:
+        from qusnet.training.cohort_job import cohort_work
+
+        return cohort_work(config, data, folder)
+    return _network_work(config, data, folder, tracker)
+
+
+def _network_work(config: DictConfig, data: BatchData, folder: Path, tracker: Tracker) -> Work:
     network = initial_network(config)
     stages = planned_stages(config, network)
     device = device_of(config)
@@ -141,13 +157,13 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
     if _is_leader() and not (folder / CONFIG).exists():
         _check_unused(folder, [f"{stage}/{name}" for stage in stages for name in (MODEL_FILE, LAST, DONE)])
     if stages:
-        # This fails if the data do not suit the network.
-        with_targets(network, next(data.batches("val", pick_device("cpu"))))
+        first_batch = next(data.batches("val", pick_device("cpu")))
+        with_targets(network, first_batch)  # fails if the data do not suit the network
 
     def work() -> tuple[dict[str, float], Page] | None:
-        outcomes = {
-            stage: train_stage(config, network, stage, data, folder / stage, tracker.logger) for stage in stages
-        }
+        outcomes = {}
+        for stage in stages:
+            outcomes[stage] = train_stage(config, network, stage, data, folder / stage, tracker)
         if not _is_leader():
             return None
         save_network(network, folder / MODEL_FILE)
@@ -157,9 +173,3 @@ def _network_work(config: DictConfig, data: Any, folder: Path, tracker: Any) -> 
         return evaluate(config.name, network.to(device).eval(), data, outcomes, device)
 
     return work
-
-
-def _cohort_work(config: DictConfig, data: Any, folder: Path) -> Any:
-    from qusnet.training.cohort_job import cohort_work
-
-    return cohort_work(config, data, folder)

@@ -1,28 +1,42 @@
-"""Per-pixel losses for maps. Each takes the outputs' errors (estimate less truth) by name."""
+"""Per-pixel losses for maps. Each takes the outputs' errors (estimate less truth) by name, and keeps their shape."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-ALPHA = "hk_log10_alpha"
+from qusnet.quantities import ALPHA, HIGH, LOW
+
+_ROOT_OFFSET = 1e-8  # the root's slope is infinite at zero, where the gradient would be NaN
+_OTHER_TARGET_WEIGHT = 0.1  # the mapping paper's weight for m
+_LOW_QUANTILE, _HIGH_QUANTILE = 0.05, 0.95
+_BOUND_WEIGHT = 0.5  # of each bound's loss, beside 1 for an estimate's
 
 
 def paper_loss(errors: dict[str, Tensor]) -> Tensor:
     """The root of the smooth L1 error in log10 alpha, plus a tenth of the smooth L1 error in each other target."""
-    smooth = {
-        name: functional.smooth_l1_loss(error, torch.zeros_like(error), reduction="none")
-        for name, error in errors.items()
-    }
-    # The root's slope is infinite at zero.
-    return torch.stack([(value + 1e-8).sqrt() if name == ALPHA else 0.1 * value for name, value in smooth.items()]).sum(
-        0
-    )
+    terms = []
+    for name, error in errors.items():
+        smooth = functional.smooth_l1_loss(error, torch.zeros_like(error), reduction="none")
+        if name == ALPHA:
+            terms.append((smooth + _ROOT_OFFSET).sqrt())
+        else:
+            terms.append(_OTHER_TARGET_WEIGHT * smooth)
+    return torch.stack(terms).sum(0)
+
+
+def _pinball(error: Tensor, quantile: float) -> Tensor:
+    """Its mean is least when the estimate is that quantile of the truth."""
+    return torch.maximum((1 - quantile) * error, -quantile * error)
 
 
 def interval_loss(errors: dict[str, Tensor]) -> Tensor:
-    """Squared errors for the estimates, and pinball losses that make `_low` and `_high` the 5% and 95% quantiles."""
+    """Squared errors for the estimates, and pinball losses that make their bounds the 5% and 95% quantiles."""
     terms = []
     for name, error in errors.items():
-        quantile = {"low": 0.05, "high": 0.95}.get(name.rpartition("_")[2])
-        terms.append(error**2 if quantile is None else 0.5 * torch.maximum((1 - quantile) * error, -quantile * error))
+        if name.endswith(LOW):
+            terms.append(_BOUND_WEIGHT * _pinball(error, _LOW_QUANTILE))
+        elif name.endswith(HIGH):
+            terms.append(_BOUND_WEIGHT * _pinball(error, _HIGH_QUANTILE))
+        else:
+            terms.append(error**2)
     return torch.stack(terms).sum(0)

@@ -1,98 +1,81 @@
-"""A ranked table and a plot of several runs."""
+"""Ranking runs by one metric. `qusnet compare` uses this, so it imports neither Lightning nor torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from qusnet.errors import unknown
-from qusnet.files import new_file
-from qusnet.report.page import Page, cell_text
-from qusnet.report.plots import literal, panels
-from qusnet.tables import write_csv
+from qusnet.report.ranking import RankedRun, Ranking, ranking_text, write_ranking_files
+from qusnet.tables import columns_of
 from qusnet.training.runs import Run
 
-_SCORES = ("auc", "auc_low", "auc_high", "youden", "rmse_log10_alpha", "coverage")
+_PUBLISHED = "published"
+_NOT_CHOSEN = ("sweep_group", "data.seed")  # these follow from the sweep's folder and from `seed`
+_SHOWN_SCORES = ("auc", "auc_low", "auc_high", "youden", "rmse_log10_alpha", "coverage")
 _LOWER_IS_BETTER = ("loss", "rmse", "error")
+_DEFAULT_OBJECTIVE = "val/auc"  # for when no run has finished
 
 
-def _varied(runs: Sequence[Run]) -> list[str]:
+def _varied_settings(runs: Sequence[Run]) -> list[str]:
     """The settings that tell the runs apart; their names alone, if those do."""
-    if len({run.settings.get("name") for run in runs}) == len(runs) > 1:
+    names = {run.settings.get("name") for run in runs}
+    if len(runs) > 1 and len(names) == len(runs):
         return ["name"]
-    keys = dict.fromkeys(
-        key
-        for run in runs
-        for key in run.settings
-        if not key.startswith("published") and key not in ("sweep_group", "data.seed")
-    )
-    return [key for key in keys if len({repr(run.settings.get(key)) for run in runs if run.settings}) > 1]
+    configs = [run.settings for run in runs if run.settings]  # a job can fail before it saves its config
+    varied = []
+    for key in columns_of(configs):
+        values = {repr(settings.get(key)) for settings in configs}  # lists cannot be hashed
+        if len(values) > 1 and not key.startswith(_PUBLISHED) and key not in _NOT_CHOSEN:
+            varied.append(key)
+    return varied
 
 
-def rank(runs: Sequence[Run], metric: str | None) -> tuple[str, list[dict[str, Any]]]:
-    """The metric, by default the runs' own objective, and a record per run, best first and failures last."""
-    own = next((run.settings for run in runs if run.metrics), {})
-    lower = any(word in metric for word in _LOWER_IS_BETTER) if metric else own.get("direction") == "minimize"
-    known = {name for run in runs for name in run.metrics}
-    if metric and metric not in known:
+def _criterion(runs: Sequence[Run], metric: str | None) -> tuple[str, bool]:
+    """The metric and whether lower is better; without one, those of the first finished run's objective."""
+    if not metric:
+        settings = next((run.settings for run in runs if run.metrics), {})
+        return str(settings.get("objective", _DEFAULT_OBJECTIVE)), settings.get("direction") == "minimize"
+    known = columns_of(run.metrics for run in runs)
+    if metric not in known:
         raise unknown("metric", metric, known)
-    metric, varied = metric or str(own.get("objective", "val/auc")), _varied(runs)
-    scored = sorted(
-        (run for run in runs if metric in run.metrics), key=lambda run: run.metrics[metric], reverse=not lower
+    return metric, any(word in metric for word in _LOWER_IS_BETTER)
+
+
+def _test_scores(run: Run) -> dict[str, float]:
+    """The main scores of the model's answer on each test set."""
+    scores = {}
+    for name, value in run.metrics.items():
+        split, _, score = name.partition("/")
+        if split != "val" and score in _SHOWN_SCORES:
+            scores[name] = value
+    return scores
+
+
+def _ranked(run: Run, place: int | None, metric: str, varied: Sequence[str]) -> RankedRun:
+    prefix = f"{_PUBLISHED}."
+    return RankedRun(
+        place=place,
+        score=run.metrics.get(metric),
+        settings={key: run.settings.get(key) for key in varied},
+        test_scores=_test_scores(run),
+        published={key.removeprefix(prefix): value for key, value in run.settings.items() if key.startswith(prefix)},
+        folder=run.folder,
+        failure=run.failure,
     )
-    records = []
-    for place, run in enumerate([*scored, *(run for run in runs if metric not in run.metrics)], 1):
-        record = {
-            "rank": place if metric in run.metrics else None,
-            **{key: run.settings.get(key) for key in varied},
-            metric: run.metrics.get(metric),
-        }
-        record |= {
-            name: value
-            for name, value in run.metrics.items()
-            if name.partition("/")[2] in _SCORES and not name.startswith("val/")
-        }
-        record |= {
-            key.replace(".", " ", 1): value for key, value in run.settings.items() if key.startswith("published.")
-        }
-        records.append(record | {"run": str(run.folder)} | ({"failure": run.failure} if run.failure else {}))
-    return metric, records
 
 
-def _compact(record: dict[str, Any]) -> dict[str, Any]:
-    """With intervals beside their scores, and headings that can wrap."""
-    return {
-        key.replace("/", " ").replace("_", " "): (
-            f"{value:.3f} ({record[f'{key}_low']:.3f}-{record[f'{key}_high']:.3f})" if f"{key}_low" in record else value
-        )
-        for key, value in record.items()
-        if not key.endswith(("auc_low", "auc_high"))
-    }
+def rank(runs: Sequence[Run], metric: str | None = None) -> Ranking:
+    """Best first, by default by the runs' own objective. Runs that lack the metric come last, without a place."""
+    criterion, lower_is_better = _criterion(runs, metric)
+    varied = _varied_settings(runs)
+    scored = [run for run in runs if criterion in run.metrics]
+    scored.sort(key=lambda run: run.metrics[criterion], reverse=not lower_is_better)
+    placed = [_ranked(run, place, criterion, varied) for place, run in enumerate(scored, 1)]
+    unplaced = [_ranked(run, None, criterion, varied) for run in runs if criterion not in run.metrics]
+    return Ranking(criterion, placed + unplaced)
 
 
 def write_ranking(runs: Sequence[Run], folder: Path, metric: str | None = None) -> str:
-    """Write `ranking.csv`, `ranking.png` and `ranking.html`. Returns the table as text."""
-    metric, records = rank(runs, metric)
-    varied, page = _varied(runs), Page(f"Runs ranked by {metric}")
-    if any(key.startswith("published") for record in records for key in record):
-        page.notes.append("Published figures come from the papers' own data, and are only for comparison.")
-    page.add_table("Ranking", [_compact(record) for record in records])
-    names = [
-        ", ".join(f"{key.rpartition('.')[2]}={cell_text(record[key])}".removeprefix("name=") for key in varied[:3])
-        or Path(record["run"]).name
-        for record in records
-    ]
-    shown = [(name, record[metric]) for name, record in zip(names, records, strict=True) if record["rank"]][:40]
-    figure, (axis,) = panels(1, size=(7, 1.2 + 0.28 * len(shown)))
-    axis.plot([value for _, value in shown], range(len(shown)), "o")
-    axis.set_yticks(range(len(shown)), [literal(name) for name, _ in shown])
-    axis.set(xlabel=literal(metric), ylim=(len(shown) - 0.4, -0.6))
-    axis.grid(axis="y", color="0.9")
-    with new_file(folder / "ranking.png") as scratch:
-        scratch.write_bytes(page.add_figure("Plot", figure).png)
-    write_csv(folder / "ranking.csv", records)
-    page.write(folder / "ranking.html")
-    lines = (
-        f"{cell_text(record['rank']):>4}  {cell_text(record[metric]):>10}  {name}  {record.get('failure', '')}".rstrip()
-        for name, record in zip(names, records, strict=True)
-    )
-    return "\n".join([f"rank  {metric:>10}", *lines])
+    """Rank the runs, and write the ranking's files. Returns the table as text."""
+    ranking = rank(runs, metric)
+    write_ranking_files(ranking, folder)
+    return ranking_text(ranking)

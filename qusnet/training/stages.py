@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pytorch_lightning as pl
 import torch
 from hydra.utils import instantiate
 from omegaconf import DictConfig
-from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.callbacks import Callback, TQDMProgressBar
 from pytorch_lightning.loggers import Logger
 
 from qusnet.arrays import pick_device
@@ -20,12 +20,17 @@ from qusnet.files import write_json
 from qusnet.nets.base import Classifier, Network
 from qusnet.nets.fused import ClassicalClassifier
 from qusnet.nets.store import MODEL_FILE, load_network, save_network
-from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest
+from qusnet.report.training_curves import StageOutcome
+from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest, ReplaySchedule
 from qusnet.training.data import BatchData
 from qusnet.training.one_pass import ClassicalTask, OnePass
 from qusnet.training.tasks import ClassifierTask, MapTask, Task
+from qusnet.training.tracking import Tracker
 
 DONE = "done.json"
+
+_OWN_OPTIONS = ("patience", "channels_last", "compile")
+"""The settings under `trainer` that are not Lightning's."""
 
 
 def build(node: Any) -> Any:
@@ -50,7 +55,9 @@ def device_of(config: DictConfig) -> torch.device:
 
 def init_sources(config: DictConfig) -> list[str]:
     """The models that `init` names."""
-    return [config.init] if isinstance(config.init, str) else [str(source) for source in config.init or ()]
+    if isinstance(config.init, str):
+        return [config.init]
+    return [str(source) for source in config.init or ()]
 
 
 def initial_network(config: DictConfig) -> Network:
@@ -63,7 +70,7 @@ def initial_network(config: DictConfig) -> Network:
         return build(config.model.network)
     network, *others = map(load_network, init_sources(config))
     for other in others:
-        if (type(other), other.arguments) != (type(network), network.arguments):
+        if type(other) is not type(network) or other.arguments != network.arguments:
             raise InputError("the models in init= are different networks, so their stages cannot be joined")
         for stage in other.trained:
             network.trainable(stage).load_state_dict(other.trainable(stage).state_dict())
@@ -71,79 +78,102 @@ def initial_network(config: DictConfig) -> Network:
     return network
 
 
+def _wanted_stages(config: DictConfig, network: Network) -> list[str]:
+    if config.stages is None:
+        return list(network.stages)
+    return [config.stages] if isinstance(config.stages, str) else list(config.stages)
+
+
 def planned_stages(config: DictConfig, network: Network) -> list[str]:
-    wanted = (
-        [config.stages]
-        if isinstance(config.stages, str)
-        else list(network.stages if config.stages is None else config.stages)
-    )
-    for stage in set(wanted) - set(network.stages):
-        raise unknown("stage", stage, network.stages)
-    lacking = [stage for stage in network.stages[:-1] if stage not in (*wanted, *network.trained)]
-    if network.stages[-1] in wanted and lacking:
-        raise InputError(
-            f"stage {network.stages[-1]} builds on {' and '.join(lacking)}; train them too, or give init=EARLIER_RUN"
-        )
+    """The stages that the run trains, in the network's own order."""
+    wanted = _wanted_stages(config, network)
+    for stage in wanted:
+        if stage not in network.stages:
+            raise unknown("stage", stage, network.stages)
+    *earlier, last = network.stages
+    lacking = [stage for stage in earlier if stage not in wanted and stage not in network.trained]
+    if last in wanted and lacking:
+        raise InputError(f"stage {last} builds on {' and '.join(lacking)}; train them too, or give init=EARLIER_RUN")
     if not wanted and not network.trained:
         raise InputError("stages=[] only evaluates, so it needs init=RUN_DIRECTORY")
     return [stage for stage in network.stages if stage in wanted]
 
 
-def _task_for(network: Network) -> type[Task]:
+def _task_class(network: Network) -> type[Task]:
     if isinstance(network, ClassicalClassifier):
         return ClassicalTask
     return ClassifierTask if isinstance(network, Classifier) else MapTask
 
 
-def train_stage(
-    config: DictConfig,
-    network: Network,
-    stage: str,
-    data: BatchData,
-    folder: Path,
-    logger_for: Callable[[Path], Logger],
-) -> dict[str, Any]:
-    """Train one stage, or pick it up where it stopped. Every rank ends with rank 0's best weights.
-
-    Returns the stage's `history` and `best_epoch`.
-    """
-    if (folder / DONE).exists():
-        network.load_state_dict(load_network(folder).state_dict())
-        network.mark_trained(stage)
-        return json.loads((folder / DONE).read_text("utf-8"))
-
-    options = build(config.trainer) | {"accelerator": accelerator_of(config)}
-    network.to(memory_format=torch.channels_last if options.pop("channels_last") else torch.contiguous_format)
-    optimizer = build(config.model.optimizer)
+def _new_task(config: DictConfig, network: Network, stage: str, data: BatchData) -> Task:
+    optimizer = build(config.model.optimizer)  # a functools.partial, which awaits the parameters
     if optimizer and "finetune" in config:
         optimizer.keywords["lr"] *= config.finetune.rate
-    kind = _task_for(network)
-    task = kind(
-        network, stage, data, optimizer, build(config.model.scheduler), build(config.augment), options.pop("compile")
+    task_class = _task_class(network)
+    return task_class(
+        network,
+        stage,
+        data,
+        optimizer=optimizer,
+        scheduler=build(config.model.scheduler),
+        augment=build(config.augment),
+        compiled=config.trainer.compile,
     )
-    keeper = KeepBest(folder, options.pop("patience"))
+
+
+def _trainer_options(config: DictConfig, task: Task) -> dict[str, Any]:
+    options = {name: value for name, value in build(config.trainer).items() if name not in _OWN_OPTIONS}
+    options["accelerator"] = accelerator_of(config)
     if isinstance(task, OnePass):
         options.update(max_epochs=1, limit_train_batches=1, gradient_clip_val=None)
     if options["max_epochs"] < 1:
         raise InputError("trainer.max_epochs must be at least 1")
+    return options
+
+
+def _new_trainer(options: dict[str, Any], keeper: KeepBest, logger: Logger) -> pl.Trainer:
     if options["accelerator"] == "cpu" and options["num_nodes"] == 1 and sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # gloo would otherwise listen on the machine's public address
-    trainer = pl.Trainer(
+    callbacks: list[Callback] = [keeper, ReplaySchedule()]
+    if options["enable_progress_bar"]:
+        callbacks.append(TQDMProgressBar())
+    return pl.Trainer(
         **options,
-        logger=logger_for(folder),
-        callbacks=[keeper, *([TQDMProgressBar()] if options["enable_progress_bar"] else [])],
+        logger=logger,
+        callbacks=callbacks,
         plugins=[AtomicCheckpoints()],
         num_sanity_val_steps=0,
         enable_model_summary=False,
-        use_distributed_sampler=False,
+        use_distributed_sampler=False,  # the loaders share samples out themselves
     )
-    trainer.fit(task, datamodule=data, ckpt_path=folder / LAST if (folder / LAST).exists() else None, weights_only=True)
+
+
+def _restore_finished(network: Network, stage: str, folder: Path) -> StageOutcome:
+    network.load_state_dict(load_network(folder).state_dict())
+    network.mark_trained(stage)
+    return StageOutcome(**json.loads((folder / DONE).read_text("utf-8")))
+
+
+def train_stage(
+    config: DictConfig, network: Network, stage: str, data: BatchData, folder: Path, tracker: Tracker
+) -> StageOutcome:
+    """Train one stage in its folder, or pick it up where it stopped. Every rank ends with rank 0's best weights."""
+    if (folder / DONE).exists():
+        return _restore_finished(network, stage, folder)
+
+    layout = torch.channels_last if config.trainer.channels_last else torch.contiguous_format
+    network.to(memory_format=layout)
+    task = _new_task(config, network, stage, data)
+    keeper = KeepBest(task, folder, config.trainer.patience)
+    trainer = _new_trainer(_trainer_options(config, task), keeper, tracker.logger(folder))
+    checkpoint = folder / LAST if (folder / LAST).exists() else None
+    trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
 
     network.load_state_dict(trainer.strategy.broadcast(keeper.best_weights))
     network.mark_trained(stage)
-    outcome = {"history": keeper.history, "best_epoch": keeper.best_epoch}
+    outcome = StageOutcome(keeper.history, keeper.best_epoch)
     if trainer.is_global_zero:
         save_network(network, folder / MODEL_FILE)
-        write_json(folder / DONE, outcome)
+        write_json(folder / DONE, asdict(outcome))  # last, since it says that the model is there
     trainer.strategy.barrier()
     return outcome

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from qusnet.errors import InputError
 from qusnet.files import LOCK_SUFFIX, PARTIAL, locked, new_file
-from qusnet.training.runs import FAILURE
+from qusnet.training.runs import CONFIG, FAILURE, find_runs
 
 _locks = ExitStack()
 """Held from a sweep's start to its end. It is not the callback's own, since launchers pickle that."""
@@ -42,19 +42,18 @@ class SweepSummary(Callback):
             _locks.enter_context(locked(self.folder / f"{PARTIAL}sweep{LOCK_SUFFIX}", self.folder))
         except (InputError, OSError) as error:
             sys.exit(f"error: {error}")
-        if any(self.folder.glob("*/config.yaml")) or any(self.folder.glob("ranking.*")):
+        if any(self.folder.glob(f"*/{CONFIG}")) or any(self.folder.glob("ranking.*")):
             _locks.close()
             sys.exit(f"error: {self.folder} already holds a sweep or a ranking; choose another hydra.sweep.dir")
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from qusnet.training.ranking import write_ranking
-        from qusnet.training.runs import find_runs
 
         with _locks:
             runs = find_runs([self.folder])
             if runs:
                 print(write_ranking(runs, self.folder))
                 print(f"Ranking: {(self.folder / 'ranking.html').resolve()}")
-        failures = sum(run.failure is not None for run in runs)
-        if failures:
-            sys.exit(f"error: {failures} of {len(runs)} jobs failed; each has an {FAILURE}")
+        failed = [run for run in runs if run.failure is not None]
+        if failed:
+            sys.exit(f"error: {len(failed)} of {len(runs)} jobs failed; each has an {FAILURE}")

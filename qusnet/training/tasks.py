@@ -1,6 +1,6 @@
 """LightningModules: each trains one stage of a network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Self
 
@@ -8,41 +8,74 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from qusnet.batch import Batch
+from qusnet.batch import Batch, batch_of, tensors_of
 from qusnet.errors import InputError
 from qusnet.nets.base import Mapper, Network
+from qusnet.quantities import LOW, bounded_by
 from qusnet.scan.grid import pick_frames
 from qusnet.stats.scores import auc
 from qusnet.training.augment import Augment
-from qusnet.training.data import BatchData
+from qusnet.training.data import BatchData, Delivery
 from qusnet.training.losses import interval_loss, paper_loss
 
-_OBSERVED_BATCHES = 32
+Results = dict[str, Tensor]
+"""What validation keeps of each sample, as (samples,) tensors by name."""
+
+_OBSERVED_BATCHES = 32  # that a network sees before a stage's first training, to scale its inputs by
 
 
-def truth_name(output: str) -> str:
-    """The true map that an output estimates or bounds."""
-    return output.removesuffix("_low").removesuffix("_high")
+def target_names(network: Network) -> set[str]:
+    """What a batch must hold for the network to learn from it."""
+    if isinstance(network, Mapper):
+        return {bounded_by(name) for name in network.outputs}
+    return {"label"}
 
 
 def with_targets(network: Network, batch: Batch) -> Batch:
     """The network's inputs, with the targets that it is trained on."""
-    wanted = {truth_name(name) for name in network.outputs} if isinstance(network, Mapper) else {"label"}
-    if not wanted <= set(batch):
+    wanted = target_names(network)
+    tensors = tensors_of(batch)
+    if not wanted <= tensors.keys():
         raise InputError(
             f"a {type(network).__name__} learns from {', '.join(sorted(wanted))}, which this data does not hold"
         )
-    inputs = {**{name: batch[name] for name in wanted}, **network.prepare(batch)}
-    if "hk_sigma" in wanted and "unit" in inputs:
+    targets = {name: tensors[name] for name in wanted}
+    inputs = batch_of(targets | tensors_of(network.prepare(batch)))
+    if "hk_sigma" in wanted and "unit" in inputs:  # an amplitude, which the network sees in that unit
         inputs["hk_sigma"] = inputs["hk_sigma"] / inputs["unit"]
     return inputs
+
+
+def concatenated(parts: Sequence[Results]) -> Results:
+    results = {}
+    for name in parts[0]:
+        results[name] = torch.cat([part[name] for part in parts])
+    return results
+
+
+def _each_sample_once(results: Results) -> Results:
+    """In order of their `index`, without the repeats that fill the ranks' last batches."""
+    row_of_index = {index: row for row, index in enumerate(results["index"].tolist())}
+    rows = torch.tensor([row_of_index[index] for index in sorted(row_of_index)])
+    return {name: values[rows] for name, values in results.items()}
 
 
 class Task(pl.LightningModule):
     """Trains `network.trainable(stage)`; the rest is frozen, its batch norm and dropout included.
 
     A subclass gives `loss`, per-sample `results` for validation, and the `scores` that sum those up.
+
+    Args:
+        optimizer: Builds it from the parameters; None if nothing is learnt by gradients.
+        scheduler: Builds it from the optimiser, the steps in an epoch and the number of epochs.
+        compiled: Whether training steps run the network through `torch.compile`.
+
+    Attributes:
+        monitor: The score that decides which epoch is best.
+        latest: This epoch's validation scores, if it has been validated.
     """
 
     monitor: str
@@ -53,22 +86,28 @@ class Task(pl.LightningModule):
         network: Network,
         stage: str,
         data: BatchData,
-        optimizer: Callable[..., torch.optim.Optimizer],
-        scheduler: Callable[..., Any] | None = None,
+        optimizer: Callable[..., Optimizer] | None,
+        scheduler: Callable[[Optimizer, int, int], LRScheduler] | None = None,
         augment: Augment | None = None,
         compiled: bool = False,
     ) -> None:
         super().__init__()
-        self.network, self.stage, self.data = network, stage, data
+        self.network = network
+        self.stage = stage
+        self.data = data
         self.continuing = stage in network.trained  # taken now, since the first epoch marks the stage as trained
-        self.build_optimizer, self.build_scheduler, self.augment = optimizer, scheduler, augment
+        self.build_optimizer = optimizer
+        self.build_scheduler = scheduler
+        self.augment = augment
         self.run: Callable[..., Tensor] = torch.compile(network.__call__) if compiled else network.__call__
         self.latest: dict[str, float] = {}
-        self._results: list[Batch] = []
-        network.requires_grad_(False).trainable(stage).requires_grad_(True)
+        self._results: list[Results] = []
+        network.requires_grad_(False)
+        network.trainable(stage).requires_grad_(True)
         self.train()
 
     def train(self, mode: bool = True) -> Self:
+        """Only the stage's own part enters training mode."""
         super().train(False)
         self.training = mode
         self.network.trainable(self.stage).train(mode)
@@ -82,17 +121,20 @@ class Task(pl.LightningModule):
             self.network.observe(self.stage, islice(self.prepared("train"), _OBSERVED_BATCHES))
 
     def configure_optimizers(self) -> Any:
+        if self.build_optimizer is None:
+            raise InputError(f"a {type(self.network).__name__} learns by gradients, so it needs a model.optimizer")
         optimizer = self.build_optimizer(self.network.trainable(self.stage).parameters())
         if self.build_scheduler is None:
             return optimizer
         epochs = self.trainer.max_epochs or 1
-        scheduler = self.build_scheduler(optimizer, max(self.trainer.estimated_stepping_batches // epochs, 1), epochs)
+        steps_per_epoch = max(self.trainer.estimated_stepping_batches // epochs, 1)
+        scheduler = self.build_scheduler(optimizer, int(steps_per_epoch), epochs)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
-    def on_after_batch_transfer(self, batch: dict[str, Any], dataloader_idx: int) -> Batch:
+    def on_after_batch_transfer(self, batch: Delivery, dataloader_idx: int) -> Batch:
         """Runs outside autocast, so statistics keep their full precision."""
-        request = batch.pop("request")
-        inputs = with_targets(self.network, batch)
+        request = batch.request
+        inputs = with_targets(self.network, batch.batch)
         if request.split == "train" and self.augment:
             inputs = self.augment(inputs, self.data.streams(request, self.device, "augment"))
         return {**inputs, "index": torch.tensor(request.indices)}
@@ -104,58 +146,58 @@ class Task(pl.LightningModule):
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         results = self.results(self.network(batch, self.stage), batch)
-        self._results.append(
-            {"index": batch["index"].cpu(), **{name: values.float().cpu() for name, values in results.items()}}
-        )
+        on_host = {name: values.float().cpu() for name, values in results.items()}
+        self._results.append({"index": batch["index"].cpu(), **on_host})
+
+    def _results_of_all_ranks(self) -> Results:
+        by_rank = [self._results] * self.trainer.world_size
+        if self.trainer.world_size > 1:
+            torch.distributed.all_gather_object(by_rank, self._results)
+        return concatenated([batch for batches in by_rank for batch in batches])
 
     def on_validation_epoch_end(self) -> None:
-        """Score every rank's samples together, each sample once."""
-        parts: list[Any] = [self._results] * self.trainer.world_size
-        if self.trainer.world_size > 1:
-            torch.distributed.all_gather_object(parts, self._results)
-        results = {name: torch.cat([batch[name] for part in parts for batch in part]) for name in self._results[0]}
-        rows = torch.tensor(
-            [row for _, row in sorted({index: row for row, index in enumerate(results["index"].tolist())}.items())]
-        )
+        results = _each_sample_once(self._results_of_all_ranks())
         self._results = []
-        self.latest = self.scores({name: values[rows] for name, values in results.items()})
+        self.latest = self.scores(results)
         self.log_dict({f"{self.stage}/val/{name}": value for name, value in self.latest.items()}, prog_bar=True)
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def results(self, outputs: Tensor, batch: Batch) -> Batch:
+    def results(self, outputs: Tensor, batch: Batch) -> Results:
         raise NotImplementedError
 
-    def scores(self, results: Batch) -> dict[str, float]:
+    def scores(self, results: Results) -> dict[str, float]:
         raise NotImplementedError
 
 
 class ClassifierTask(Task):
     """Binary cross-entropy, watched through the validation AUC."""
 
-    monitor, higher_is_better = "auc", True
+    monitor = "auc"
+    higher_is_better = True
 
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
-        logits = outputs.float().reshape(len(outputs), -1)
-        return functional.binary_cross_entropy_with_logits(logits, batch["label"][:, None].expand_as(logits))
+        logits = outputs.float().reshape(len(outputs), -1)  # (batch, outputs), all trained on the one label
+        labels = batch["label"][:, None].expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, labels)
 
-    def results(self, outputs: Tensor, batch: Batch) -> Batch:
-        return {"logit": outputs.reshape(len(outputs), -1)[:, 0], "label": batch["label"]}
+    def results(self, outputs: Tensor, batch: Batch) -> Results:
+        answers = outputs.reshape(len(outputs), -1)[:, 0]
+        return {"logit": answers, "label": batch["label"]}
 
-    def scores(self, results: Batch) -> dict[str, float]:
-        if results["label"].min() == results["label"].max():
+    def scores(self, results: Results) -> dict[str, float]:
+        logits, labels = results["logit"], results["label"]
+        if labels.min() == labels.max():
             raise InputError("the validation data hold only one class, so there is no AUC to stop on; enlarge them")
-        return {
-            "auc": auc(results["label"].numpy(), results["logit"].numpy()),
-            "loss": float(self.loss(results["logit"], results)),
-        }
+        return {"auc": auc(labels.numpy(), logits.numpy()), "loss": float(self.loss(logits, Batch(label=labels)))}
 
 
 class MapTask(Task):
     """Regresses true maps where they are known, by `interval_loss` if there are intervals and else by `paper_loss`."""
 
-    monitor, higher_is_better = "loss", False
+    monitor = "loss"
+    higher_is_better = False
 
     def train(self, mode: bool = True) -> Self:
         """A batch's statistics hold its mean alpha, so a trained network goes on with those that it predicts by."""
@@ -167,21 +209,27 @@ class MapTask(Task):
         return self
 
     def _errors(self, outputs: Tensor, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        """(batch, rows, columns) on the outputs' grid: each one's error, zero unless `known`, and `known` itself."""
         assert isinstance(self.network, Mapper)
         size = (outputs.shape[2], outputs.shape[3])
-        truth = functional.interpolate(
-            torch.stack([batch[truth_name(name)] for name in self.network.outputs], 1), size, mode="bilinear"
-        )
-        known = truth.sum(1).isfinite() & (pick_frames(batch["valid"], size) if "valid" in batch else True)
+        tensors = tensors_of(batch)
+        true_maps = [tensors[bounded_by(name)] for name in self.network.outputs]  # each (batch, depth, lines)
+        truth = functional.interpolate(torch.stack(true_maps, 1), size, mode="bilinear")  # shaped as the outputs are
+        known = truth.sum(1).isfinite()
+        if "valid" in batch:
+            known = known & pick_frames(batch["valid"], size)
         errors = torch.where(known[:, None], outputs.float() - truth.nan_to_num(), 0)
         return dict(zip(self.network.outputs, errors.unbind(1), strict=True)), known
 
-    def results(self, outputs: Tensor, batch: Batch) -> Batch:
+    def results(self, outputs: Tensor, batch: Batch) -> Results:
+        """Sums over each frame's known pixels: of the loss, of the first output's squared error, and their number."""
         errors, known = self._errors(outputs, batch)
-        loss = (interval_loss if any(name.endswith("_low") for name in errors) else paper_loss)(errors)
+        has_intervals = any(name.endswith(LOW) for name in errors)
+        loss = interval_loss(errors) if has_intervals else paper_loss(errors)
+        first_error = next(iter(errors.values()))
         return {
             "loss": (loss * known).sum((1, 2)),
-            "square": next(iter(errors.values())).square().sum((1, 2)),
+            "square": first_error.square().sum((1, 2)),
             "pixels": known.sum((1, 2)),
         }
 
@@ -189,6 +237,8 @@ class MapTask(Task):
         results = self.results(outputs, batch)
         return results["loss"].sum() / results["pixels"].sum().clamp(min=1)
 
-    def scores(self, results: Batch) -> dict[str, float]:
+    def scores(self, results: Results) -> dict[str, float]:
         pixels = results["pixels"].sum()
-        return {"loss": float(results["loss"].sum() / pixels), "rmse": float((results["square"].sum() / pixels).sqrt())}
+        loss = results["loss"].sum() / pixels
+        mean_square = results["square"].sum() / pixels
+        return {"loss": float(loss), "rmse": float(mean_square.sqrt())}
