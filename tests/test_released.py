@@ -11,11 +11,14 @@ import pytest
 import torch
 import yaml
 from helpers import ROOT, train
+from hydra.utils import get_object
 from safetensors.torch import load_file, save_file
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import qusnet
 from qusnet.nets.store import read_tensors
 from qusnet.results import read_record
+from qusnet.training.runs import MOVED_SINCE_VERSION_1, read_config
 
 V1 = ROOT / "tests/released/v1"
 COHORT = V1 / "results/simulate/cohort.csv"
@@ -34,12 +37,29 @@ def test_models_give_their_answers(tmp_path, name):
         np.testing.assert_allclose(maps[output][0, ::8, ::2], wanted, atol=0.02 * np.ptp(wanted))
 
 
-@pytest.mark.parametrize("name", ["fused", "speckle", "tuned"])
-def test_stopped_runs_finish_as_they_would_have(tmp_path, monkeypatch, name):
+@pytest.fixture
+def rates():
+    """The learning rate of each step that any optimiser takes."""
+    taken = []
+    hook = register_optimizer_step_pre_hook(lambda optimizer, *_: taken.append(optimizer.param_groups[0]["lr"]))
+    yield taken
+    hook.remove()
+
+
+REMAINING_RATES = {  # each run stopped after two of a stage's four steps
+    "fused": [1e-3, 5.5e-4, 1e-4, 5.5e-4, 1e-3, 5.5e-4],
+    "speckle": [5e-3 * (1 + np.cos(np.pi * step / 4)) / 2 for step in (2, 3)],
+    "tuned": [1e-4, 5.5e-5],
+}
+
+
+@pytest.mark.parametrize("name", REMAINING_RATES)
+def test_stopped_runs_finish_as_they_would_have(tmp_path, monkeypatch, rates, name):
     monkeypatch.chdir(V1)  # the tuned run names its first model by a relative path
     run = shutil.copytree(V1 / "stopped" / name, tmp_path / name)
     stopped = load_file(max(run.glob("*/model.safetensors"), key=lambda path: path.parent.name))
     train(run, f"resume={run}")
+    assert rates == pytest.approx(REMAINING_RATES[name])
     found, wanted = load_file(run / "model.safetensors"), load_file(V1 / f"stopped/{name}_finished.safetensors")
 
     def distance(weights):
@@ -52,6 +72,27 @@ def test_stopped_runs_finish_as_they_would_have(tmp_path, monkeypatch, name):
 def test_a_stopped_outcome_run_finishes(tmp_path):
     run = shutil.copytree(V1 / "stopped/outcome", tmp_path / "run")
     assert train(run, f"resume={run}") == pytest.approx(json.loads((V1 / "stopped/outcome_finished.json").read_text()))
+
+
+def test_every_moved_class_is_where_the_table_says():
+    for old, new in MOVED_SINCE_VERSION_1.items():
+        assert get_object(new).__name__ == old.rpartition(".")[2]
+
+
+def test_an_old_config_loses_only_the_removed_setting():
+    path = V1 / "stopped/tuned/config.yaml"
+    saved = yaml.safe_load(path.read_text())
+    assert read_config(path) == saved | {"format": 2, "finetune": {"rate": 0.1}}
+
+
+def test_an_old_and_a_new_run_differ_only_in_what_was_chosen(tmp_path, qusnet_command):
+    old, new = (shutil.copytree(V1 / "stopped/outcome", tmp_path / "runs" / name) for name in ("old", "new"))
+    model = yaml.safe_load((old / "config.yaml").read_text())["model"]
+    model["features"]["_target_"] = "qusnet.outcome.features.FeatureSettings"
+    edit_config(new, format=2, model=model, seed=1)
+    assert qusnet_command("compare", old, new, "--out", tmp_path / "out")[0] == 0
+    columns = [name for name in pd.read_csv(tmp_path / "out/ranking.csv") if not name.startswith("published")]
+    assert columns == ["rank", "seed", "val/auc", "run", "failure"]
 
 
 @pytest.mark.parametrize("head", ["bayes", "svm", "forest", "mlp"])

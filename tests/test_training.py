@@ -12,12 +12,18 @@ from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 from safetensors.torch import load_file
 
+from qusnet.cli.main import main
+from qusnet.errors import InputError
+from qusnet.nets.density import DensityNet
 from qusnet.nets.fused import FusedClassifier
 from qusnet.nets.store import model_path, read_tensors
 from qusnet.simulate.hk import HKPatches
 from qusnet.simulate.random import Streams
 from qusnet.training.augment import DeviceAugment, PaperAugment
+from qusnet.training.callbacks import AtomicCheckpoints
 from qusnet.training.data import Loader, Request, SimulatedData
+from qusnet.training.scan_data import ScanData
+from qusnet.training.tasks import ClassifierTask
 
 CPU = torch.device("cpu")
 HK = [
@@ -53,11 +59,11 @@ def weights(folder):
 
 
 def assert_same(first, second, prefix=""):
-    torch.testing.assert_close(
-        *({name: values for name, values in each.items() if name.startswith(prefix)} for each in (first, second)),
-        rtol=0,
-        atol=0,
-    )
+    def chosen(tensors):
+        return {name: values for name, values in tensors.items() if name.startswith(prefix)}
+
+    assert chosen(first)
+    torch.testing.assert_close(chosen(first), chosen(second), rtol=0, atol=0)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +107,8 @@ def test_run_directory(smoke):
         "fusion/done.json",
     } <= names
     assert json.loads((smoke / "metrics.json").read_text())["test/auc"] > 0.75
-    assert torch.load(smoke / "fusion/last.ckpt", weights_only=True)["qusnet_format"] == 1
+    assert torch.load(smoke / "fusion/last.ckpt", weights_only=True)["qusnet_format"] == 2
+    assert yaml.safe_load((smoke / "config.yaml").read_text())["format"] == 2
     with pytest.raises(SystemExit, match="already holds a run"):
         train(smoke, "experiment=smoke")
 
@@ -109,8 +116,6 @@ def test_run_directory(smoke):
 def test_fusion_leaves_both_branches_frozen(smoke):
     assert_same(weights(smoke / "cnn"), weights(smoke), "parts.cnn")
     assert_same(weights(smoke / "mlp"), weights(smoke), "parts.mlp")
-
-    from qusnet.training.tasks import ClassifierTask
 
     task = ClassifierTask(FusedClassifier(widths=[4, 8]), "fusion", None, None).train()
     inputs = task.network.prepare({"signal": torch.rand(4, 32, 16)})
@@ -197,6 +202,46 @@ def test_maps_move_with_their_frames():
     assert torch.equal(batch["signal"], batch["nakagami_m"] * batch["valid"]) and not batch["valid"].all()
 
 
+@pytest.mark.parametrize(("augment", "axis"), [(DeviceAugment(), 1), (DeviceAugment(flips=False, depth_flips=True), 0)])
+def test_about_half_of_the_samples_are_flipped_along_the_chosen_axis(augment, axis):
+    frame = torch.arange(12.0).view(4, 3)
+    found = augment({"image": frame.expand(200, -1, -1)}, Streams(list(range(200))))["image"]
+    kept = (found == frame).flatten(1).all(1)
+    assert 70 < kept.sum() < 130
+    assert (found[~kept] == frame.flip(axis)).all()
+
+
+@pytest.mark.parametrize("key", range(7))
+def test_a_shift_masks_out_exactly_what_wraps_around(key):
+    rows, lines = torch.meshgrid(torch.arange(12.0), torch.arange(10.0), indexing="ij")
+    batch = {"signal": rows[None] + 1, "row": rows[None], "line": lines[None], "valid": rows[None] >= 0}
+    shifted = DeviceAugment(flips=False, shift=3)(batch, Streams([key]))
+    step = key - 3
+    unwrapped = (shifted["row"] == rows - step) & (shifted["line"] == lines - step)
+    assert unwrapped.sum() == (12 - abs(step)) * (10 - abs(step))
+    assert torch.equal(shifted["valid"], unwrapped)
+    assert batch["valid"].all()
+
+
+def test_a_run_that_stops_within_its_warm_up_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    cosine = "+model.scheduler={_target_: qusnet.training.schedules.cosine, _partial_: true, warmup: 0.5}"
+    settings = [*HK, "stages=mlp", "~model.scheduler", cosine]
+    save = AtomicCheckpoints.save_checkpoint
+
+    def save_then_fail(*arguments, **options):
+        save(*arguments, **options)
+        raise OSError("the disk has gone")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(AtomicCheckpoints, "save_checkpoint", save_then_fail)
+        with pytest.raises(SystemExit, match="the disk has gone"):
+            train(tmp_path / "stopped", *settings)
+    train(tmp_path / "stopped", f"resume={tmp_path / 'stopped'}")
+    train(tmp_path / "whole", *settings)
+    stopped, whole = (torch.load(tmp_path / run / "mlp/last.ckpt", weights_only=True) for run in ("stopped", "whole"))
+    assert_same(stopped["state_dict"], whole["state_dict"])
+
+
 @pytest.mark.parametrize(
     "step", [13, 25, 60], ids=["within the first stage", "between stages", "within the last stage"]
 )
@@ -244,8 +289,6 @@ def test_two_processes(tmp_path, train_process):
 @pytest.fixture(scope="module")
 def phantoms(tmp_path_factory):
     """Tables of a sparse and a developed phantom on another probe: with labels, without, and with true maps."""
-    from qusnet.cli.main import main
-
     folder = tmp_path_factory.mktemp("phantoms")
     for density in (1, 16):
         options = f"--probe shifted --density {density} --frames 7 --top 14mm --height 10mm --width 10mm"
@@ -288,9 +331,6 @@ def test_a_map_network_is_fine_tuned_without_changing_its_statistics(tmp_path, p
 
 
 def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantoms):
-    from qusnet.nets.density import DensityNet
-    from qusnet.training.scan_data import ScanData
-
     data = ScanData(phantoms / "labelled.csv", 64, 32, 32, 8)
     data.bind(DensityNet())
     assert {split: sorted({frame.number for frame in frames}) for split, frames in data.frames.items()} == {
@@ -309,13 +349,27 @@ def test_real_data_are_split_by_patient_or_by_separated_frames(tmp_path, phantom
     data.bind(DensityNet())
     patients = [{frame.patient for frame in frames} for frames in data.frames.values()]
     assert sum(map(len, patients)) == len(set.union(*patients)) == 8
+    assert [len(own) for own in patients] == [4, 2, 2]
     assert data.make(Request("test", 0, list(range(8))), CPU)["label"].mean() == 0.5
 
 
-def test_rows_whose_frames_overlap_stay_in_one_split(tmp_path, phantoms):
-    from qusnet.nets.density import DensityNet
-    from qusnet.training.scan_data import ScanData
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (["1,A,sparse", "16,B,"], {}, "some rows of the cohort have a label and some do not"),
+        (["1,A,sparse", "16,B,low"], {}, "only one label"),
+        (["1,A,sparse", "16,B,thick"], {}, "unknown label 'thick'"),
+        (["1,A,sparse", "16,B,dense"], {"gap": 3}, "A needs at least 9 different frames, not 7"),
+    ],
+)
+def test_cohorts_that_cannot_be_learnt_from_are_named(tmp_path, phantoms, rows, options, message):
+    lines = [f"{phantoms}/" + row.replace(",", "/phantom.npz,", 1) for row in rows]
+    (tmp_path / "cohort.csv").write_text("\n".join(["scan,patient,label", *lines]))
+    with pytest.raises(InputError, match=message):
+        ScanData(tmp_path / "cohort.csv", 64, 32, 32, 8, **options).bind(DensityNet())
 
+
+def test_rows_whose_frames_overlap_stay_in_one_split(tmp_path, phantoms):
     rows = [f"{phantoms}/{density}/phantom.npz,{density},{int(density > 10)}" for density in (1, 1, 16)]
     (tmp_path / "cohort.csv").write_text("\n".join(["scan,patient,label", *rows]))
     data = ScanData(tmp_path / "cohort.csv", 64, 32, 32, 8)
