@@ -82,7 +82,7 @@ def main() -> None:
             ours = (
                 width(image.max(1), probe.depth_step),
                 width(image.max(0), probe.pitch),
-                Beam(probe, depth).widths[2],
+                Beam(probe, depth).widths.elevation,
             )
 
             steps = [size / 16 for size in ours[1:]]

@@ -8,7 +8,8 @@ from scipy import stats
 
 from qusnet import Scan, patch_statistics
 from qusnet.scan.grid import Grid
-from qusnet.simulate import scanner
+from qusnet.simulate import scanner, shapes
+from qusnet.simulate.acquisition import Acquisition
 from qusnet.simulate.beam import Beam
 from qusnet.simulate.field import Field
 from qusnet.simulate.hk import HKPatches, HKScenes
@@ -17,7 +18,7 @@ from qusnet.simulate.phantom import Phantom
 from qusnet.simulate.probe import PRESETS, Probe, random_probe
 from qusnet.simulate.random import Streams, key_of
 from qusnet.simulate.scenes import MixedScenes
-from qusnet.simulate.tissue import correlated_hk
+from qusnet.simulate.tissue import Tumours, correlated_hk
 from qusnet.stats.laws import LAWS
 from qusnet.stats.scores import auc
 
@@ -44,7 +45,8 @@ def test_streams_are_uniform_and_independent():
         ]
     )
     assert min(stats.kstest(row, "uniform").pvalue for row in draws) > 0.001
-    assert (np.corrcoef(torch.cat([draws[:, 1:], draws[:, :-1]])) - np.eye(16)).max() < 0.03
+    with_neighbours = torch.cat([draws[:, 1:], draws[:, :-1]])
+    assert np.abs(np.corrcoef(with_neighbours) - np.eye(16)).max() < 0.03
 
 
 @pytest.mark.parametrize(
@@ -81,13 +83,22 @@ def test_correlated_speckle_follows_its_law():
 
 
 def test_focal_widths_match_diffraction_theory():
-    probe = Probe(5e6, 0.3, 40e6, 0.05e-3, 0.04, 10e-3, 10e-3, height=8e-3, elevation_focus=0.04)
+    probe = Probe(
+        fc=5e6,
+        bandwidth=0.3,
+        fs=40e6,
+        pitch=0.05e-3,
+        focus=0.04,
+        transmit_aperture=10e-3,
+        receive_aperture=10e-3,
+        height=8e-3,
+        elevation_focus=0.04,
+    )
     # A Gaussian pulse along depth; sinc squared across, from two passes through a uniform aperture.
     wanted = (0.441 * probe.wavelength / 0.3, 0.886 * probe.wavelength * 4, 0.886 * probe.wavelength * 5)
     assert Beam(probe, 0.04).widths == pytest.approx(wanted, rel=0.04)
-    envelope = (
-        Field(probe, (200, 120), (0.038, 0.038)).point_echoes(0.038, torch.tensor([0.04]), torch.tensor([3e-3])).abs()
-    )
+    field = Field(probe, shape=(200, 120), tops=(0.038, 0.038))
+    envelope = field.point_echoes(top=0.038, depth=torch.tensor([0.04]), across=torch.tensor([3e-3])).abs()
     peak = np.unravel_index(int(envelope.argmax()), envelope.shape)
     assert peak == (pytest.approx(0.002 / probe.depth_step, abs=2), pytest.approx(60, abs=1))
     assert (envelope[peak[0]] > envelope.max() / 2).sum() * probe.pitch == pytest.approx(wanted[1], rel=0.08)
@@ -110,9 +121,8 @@ def test_phantom_has_its_contrast_attenuation_and_cell():
     )
     rf, truth = phantom.scan(streams(6))
     inside, envelope = truth["density"] == 1, Scan(rf).envelope
-    assert 10 * torch.log10(
-        envelope[:, inside].square().mean() / envelope[:, ~inside].square().mean()
-    ).item() == pytest.approx(10, abs=1.2)
+    contrast = envelope[:, inside].square().mean() / envelope[:, ~inside].square().mean()
+    assert 10 * contrast.log10().item() == pytest.approx(10, abs=1.2)
 
     plain = Scan(replace(phantom, inclusion=None, contrast=0, gain_control=False).scan(streams(2))[0])
     gain = 20 * plain.depth_gain.log10()
@@ -124,12 +134,76 @@ def test_phantom_has_its_contrast_attenuation_and_cell():
 
 def test_coherent_part_and_clipping():
     phantom = Phantom(PRESETS["paper"], top=0.02, height=0.01, density=40, k=2.0)
-    assert patch_statistics(Scan(phantom.scan(streams(1))[0]).envelope, "hk_k")["hk_k"].item() == pytest.approx(
-        2, abs=0.15
-    )
-    assert Scan(replace(phantom, k=0, clip=2.0).scan(streams(1))[0]).converter_limits == pytest.approx(
-        (-(2**0.5), 2**0.5)
-    )
+    rf, _ = phantom.scan(streams(1))
+    assert patch_statistics(Scan(rf).envelope, "hk_k")["hk_k"].item() == pytest.approx(2, abs=0.15)
+    clipped, _ = replace(phantom, k=0, clip=2.0).scan(streams(1))
+    assert (clipped.min().item(), clipped.max().item()) == pytest.approx((-(2**0.5), 2**0.5))
+
+
+def test_density_and_brightness_land_where_their_maps_put_them():
+    """Each quarter of the frame differs, so a mirrored or transposed map would show."""
+    field, tops = Field(PRESETS["paper"], shape=(256, 64), tops=(0.023, 0.023)), torch.full((40,), 0.023)
+    brightness = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    density = torch.tensor([[20.0, 0.5], [20.0, 20.0]])
+    intensity = field.echoes(streams(40), tops, density.expand(40, 2, 2), brightness[None]).abs().square()
+    quarters = intensity.view(40, 2, 128, 2, 32)[:, :, 24:-24, :, 6:-6]  # clear of the borders between them
+    power = quarters.mean((0, 2, 4))
+    torch.testing.assert_close(power.sqrt(), brightness, rtol=0.06, atol=0)
+    peakedness = quarters.square().mean((0, 2, 4)) / power**2  # 2 in developed speckle
+    assert torch.equal(peakedness > 3, density < 1)
+
+
+def test_noise_lies_the_stated_decibels_below_the_echoes():
+    echoes = streams(1).complex_normal((300, 300)) * 0.5**0.5
+    noise = scanner.record(echoes, streams(1, start=1), snr=20) - echoes.real
+    assert (echoes.real.var() / noise.var()).item() == pytest.approx(100, rel=0.03)
+
+
+def test_gain_ramps_have_their_stated_slopes():
+    decibels = 20 * scanner.ramps(streams(4000), (2, 2), decibels=6).log10()
+    assert decibels.diff(dim=1).std().item() == pytest.approx(6, rel=0.05)
+    assert decibels.diff(dim=2).std().item() == pytest.approx(2, rel=0.05)
+
+
+def test_layouts_come_in_their_shares():
+    layouts = shapes.layout(streams(600), (32, 32), {"uniform": 1.0, "blobs": 3.0})
+    assert layouts.min() >= 0 and layouts.max() <= 1
+    levels = np.array([len(layout.unique()) for layout in layouts])
+    assert np.mean(levels == 1) == pytest.approx(0.25, abs=0.05)
+    assert levels.max() == 5  # the background and four masks
+
+
+@pytest.mark.parametrize("source", [PAPER, HKPatches(), RandomProbePatches(GRID, (25, 20), group=16)])
+def test_label_one_is_developed_speckle(source):
+    batch = source(streams(128))
+    m = patch_statistics(batch["signal"].abs(), "nakagami_m")["nakagami_m"]
+    assert auc(batch["label"].numpy(), m.numpy()) > 0.65
+
+
+@pytest.mark.parametrize("independent", [0, 1])
+def test_mixed_scenes_follow_their_truth(independent):
+    """Small tiles see little change in brightness, so their own m rises with the true one."""
+    batch = MixedScenes(GRID, (64, 64), independent=independent, group=2)(streams(24))
+
+    def tiles(values):
+        return values.unfold(1, 16, 16).unfold(2, 16, 16).reshape(-1, 256)
+
+    assert torch.equal(batch["hk_log10_alpha"].isnan(), ~batch["valid"])
+    assert not batch["signal"][~batch["valid"]].any()
+    assert torch.equal(batch["signal"].imag.flatten(1).any(1), batch["has_phase"])
+    whole = tiles(batch["valid"]).all(1)
+    found = patch_statistics(tiles(batch["signal"].abs())[whole], "nakagami_m")["nakagami_m"]
+    assert stats.spearmanr(found, tiles(batch["nakagami_m"])[whole].mean(1)).statistic > 0.6
+
+
+def test_only_the_tumour_of_a_non_responder_differs():
+    tumours = Tumours(slices=2)
+    responder, mask = tumours(0, responder=True)
+    non_responder, _ = tumours(0, responder=False)
+    assert torch.equal(responder[~mask], non_responder[~mask])
+    m = patch_statistics(torch.stack([responder[mask], non_responder[mask]]), "nakagami_m")["nakagami_m"]
+    assert m[1] < m[0] - 0.1
+    assert torch.equal(replace(tumours, difference=0)(0, responder=False)[0], responder)
 
 
 def test_nothing_but_the_speckle_gives_the_class_away():
@@ -159,7 +233,7 @@ def test_nothing_but_the_speckle_gives_the_class_away():
 def test_random_probes_give_finite_frames_on_the_grid():
     for key in range(20):
         assert random_probe(random.Random(key)) == random_probe(random.Random(key))
-        acquisition = scanner.Acquisition(key, GRID, (25, 20), torch.device("cpu"), 0.3, 0.8)
+        acquisition = Acquisition(key, GRID, (25, 20), device=torch.device("cpu"), coarsest=0.8)
         rf = acquisition.field.echoes(streams(2), acquisition.tops(2), torch.ones(2, 1, 1)).real
         signal = acquisition.deliver(rf, streams(2))["signal"]
         assert signal.shape == (2, 25, 20) and signal.isfinite().all()

@@ -3,20 +3,26 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qusnet.cli import options as shared
 from qusnet.errors import InputError
 
-_PHANTOM = {
+if TYPE_CHECKING:
+    from qusnet.simulate.probe import Probe
+
+# A phantom's default sizes are in focal depths, so that they suit any probe.
+_SIZES = {"top": 0.4, "height": 1.2, "width": 1.2, "slab": 0.04, "diameter": 0.48}
+_PROBE_OPTIONS = ("attenuation", "aberration")
+_PHANTOM_HELP = {
     "density": "scatterers per focal resolution cell (default: 16)",
     "inclusion": "density of a round inclusion (default: none)",
-    "diameter": "of the inclusion (default: 0.48 of the focal depth)",
+    "diameter": f"of the inclusion (default: {_SIZES['diameter']} of the focal depth)",
     "contrast": "brightness of the inclusion in dB (default: 0)",
-    "top": "depth of the first sample, as 10mm (default: 0.4 of the focal depth)",
-    "height": "default: 1.2 focal depths",
-    "width": "default: 1.2 focal depths",
-    "slab": "thickness in elevation (default: 0.04 focal depths)",
+    "top": f"depth of the first sample, as 10mm (default: {_SIZES['top']} of the focal depth)",
+    "height": f"default: {_SIZES['height']} focal depths",
+    "width": f"default: {_SIZES['width']} focal depths",
+    "slab": f"thickness in elevation (default: {_SIZES['slab']} focal depths)",
     "k": "coherent amplitude over the diffuse sigma (default: 0)",
     "snr": "in dB at the top (default: no noise)",
     "clip": "converter limit over the RF's rms (default: none)",
@@ -26,20 +32,31 @@ _PHANTOM = {
 
 
 def register(commands: Any) -> None:
-    kinds = shared.add_command(
-        commands, "simulate", "write simulated scans with their truth and a cohort table", run
-    ).add_subparsers(title="kinds", dest="kind", required=True)
+    command = shared.add_command(commands, "simulate", "write simulated scans with their truth and a cohort table", run)
+    kinds = command.add_subparsers(title="kinds", dest="kind", required=True)
+    for parser in (_add_phantom(kinds), _add_nodes(kinds), _add_cohort(kinds)):
+        shared.add_output(parser)
+        parser.add_argument("--seed", type=int, default=0)
+
+
+def _add_phantom(kinds: Any) -> argparse.ArgumentParser:
     phantom = kinds.add_parser("phantom", help="Field-style RF of point scatterers")
     phantom.add_argument("--probe", default="paper", help="paper, shifted, linear, abdominal, preclinical or random")
     phantom.add_argument("--frames", type=shared.count, default=1, help="independent frames (default: 1)")
     phantom.add_argument("--gain-control", action="store_true", help="make up for the attenuation")
-    for name, text in _PHANTOM.items():
+    for name, text in _PHANTOM_HELP.items():
         phantom.add_argument(f"--{name}", type=shared.number, metavar="X", help=text)
     shared.add_device(phantom)
+    return phantom
 
+
+def _add_nodes(kinds: Any) -> argparse.ArgumentParser:
     nodes = kinds.add_parser("nodes", help="lymph-node volumes, for qusnet fit")
     nodes.add_argument("--count", type=shared.count, default=4, help="every other one is cancerous (default: 4)")
+    return nodes
 
+
+def _add_cohort(kinds: Any) -> argparse.ArgumentParser:
     cohort = kinds.add_parser("cohort", help="tumours with outcomes, for qusnet features")
     cohort.add_argument("--patients", type=shared.count, default=40, help="default: 40")
     cohort.add_argument("--slices", type=shared.count, help="per tumour (default: 4)")
@@ -51,49 +68,53 @@ def register(commands: Any) -> None:
         help="between the classes; 0 makes labels meaningless (default: 1)",
     )
     cohort.add_argument("--variation", type=shared.number, metavar="X", help="between patients (default: 1)")
-    for parser in (phantom, nodes, cohort):
-        shared.add_output(parser)
-        parser.add_argument("--seed", type=int, default=0)
+    return cohort
 
 
-def _phantom(options: argparse.Namespace, folder: Path) -> None:
+def _probe_of(options: argparse.Namespace) -> "Probe":
     import random
 
-    from qusnet.arrays import pick_device
-    from qusnet.simulate.export import write_phantom
-    from qusnet.simulate.phantom import Phantom
     from qusnet.simulate.probe import preset, random_probe
 
     probe = random_probe(random.Random(options.seed)) if options.probe == "random" else preset(options.probe)
-    probe = replace(
-        probe,
-        **{name: value for name in ("attenuation", "aberration") if (value := getattr(options, name)) is not None},
-    )
-    sizes = {
-        name: share * probe.focus
-        for name, share in {"top": 0.4, "height": 1.2, "width": 1.2, "slab": 0.04, "diameter": 0.48}.items()
-    }
-    settings: dict[str, Any] = sizes | shared.fields_given(options, Phantom) | {"probe": probe}
-    write_phantom(
-        folder,
-        Phantom(**settings),
-        options.frames,
-        options.seed,
-        pick_device(options.device),
-    )
+    for name in _PROBE_OPTIONS:
+        value = getattr(options, name)
+        if value is not None:
+            probe = replace(probe, **{name: value})
+    return probe
+
+
+def _write_phantom(options: argparse.Namespace, folder: Path) -> None:
+    from qusnet.arrays import pick_device
+    from qusnet.simulate.export import write_phantom
+    from qusnet.simulate.phantom import Phantom
+
+    probe = _probe_of(options)
+    settings: dict[str, Any] = {name: share * probe.focus for name, share in _SIZES.items()}
+    settings.update(shared.fields_given(options, Phantom))
+    settings["probe"] = probe  # the option holds only its name
+    device = pick_device(options.device)
+    write_phantom(folder, Phantom(**settings), frames=options.frames, seed=options.seed, device=device)
+
+
+def _write_cohort(options: argparse.Namespace, folder: Path) -> None:
+    from qusnet.simulate.export import write_tumours
+    from qusnet.simulate.tissue import Tumours
+
+    if options.shape and len(options.shape) != 2:
+        raise InputError("--shape is two sizes, as 128x112")
+    tumours = Tumours(**shared.fields_given(options, Tumours))
+    write_tumours(folder, tumours, options.patients)
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.simulate.export import COHORT, write_nodes, write_tumours
-    from qusnet.simulate.tissue import Tumours
+    from qusnet.simulate.export import COHORT, write_nodes
 
     with shared.result(options, f"simulate {options.kind}") as draft:
         if options.kind == "phantom":
-            _phantom(options, draft.folder)
+            _write_phantom(options, draft.folder)
         elif options.kind == "nodes":
             write_nodes(draft.folder, options.count, options.seed)
-        elif options.shape and len(options.shape) != 2:
-            raise InputError("--shape is two sizes, as 128x112")
         else:
-            write_tumours(draft.folder, Tumours(**shared.fields_given(options, Tumours)), options.patients)
+            _write_cohort(options, draft.folder)
     print(f"Cohort table: {(options.out / COHORT).resolve()}")

@@ -1,7 +1,6 @@
 """Writing simulated scans as files that `load_scan` reads, with a cohort table beside them."""
 
-import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,85 +12,98 @@ from qusnet.errors import InputError
 from qusnet.simulate import tissue
 from qusnet.simulate.phantom import Phantom
 from qusnet.simulate.random import Streams, key_of
+from qusnet.tables import write_csv
 
 COHORT = "cohort.csv"
 NON_RESPONDER = "non-responder"
-MAX_COUNT = 2000
+
+# These limits keep a mistyped number from filling the disk or the memory.
+_MOST_SCANS = 2000
+_MOST_RF_SAMPLES = 1 << 29  # 2 GB in single precision
+_MOST_SLICES = 200
+_LONGEST_SIDE = 2048
+
+_SHORTEST_SIDE = 16  # samples in a slice, of which its tumour spans about half
+_DEVELOPED_DENSITY = 10  # scatterers per resolution cell above which the density paper calls speckle fully developed
 
 
 def _counted(count: int, what: str) -> Iterable[int]:
-    if not 1 <= count <= MAX_COUNT:
-        raise InputError(f"the number of {what} must be between 1 and {MAX_COUNT}, not {count}")
+    """The numbers below `count`, with a progress bar."""
+    if not 1 <= count <= _MOST_SCANS:
+        raise InputError(f"the number of {what} must be between 1 and {_MOST_SCANS}, not {count}")
     return tqdm(range(count), what, disable=None, leave=False)
 
 
-def _save(path: Path, **arrays: Any) -> str:
-    (np.savez_compressed if "mask" in path.name else np.savez)(path, **arrays)
-    return path.name
+def _write_patient(
+    folder: Path, name: str, *, scan: Mapping[str, Any], masks: Mapping[str, Any], label: str
+) -> dict[str, str]:
+    """Write a scan and its masks, and return their row of the cohort table."""
+    scan_file, mask_file = f"{name}.npz", f"{name}_mask.npz"
+    np.savez(folder / scan_file, **scan)  # speckle hardly compresses
+    np.savez_compressed(folder / mask_file, **masks)
+    return {"scan": scan_file, "mask": mask_file, "patient": name, "label": label}
 
 
-def _write_table(folder: Path, rows: list[dict[str, Any]]) -> Path:
-    with (folder / COHORT).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return folder / COHORT
+def _label_of(phantom: Phantom) -> str:
+    """Empty for one with two densities."""
+    if phantom.inclusion:
+        return ""
+    return "developed" if phantom.density > _DEVELOPED_DENSITY else "sparse"
 
 
-def write_phantom(folder: Path, phantom: Phantom, frames: int, seed: int, device: torch.device) -> Path:
+def write_phantom(folder: Path, phantom: Phantom, frames: int, seed: int, device: torch.device) -> None:
     """`phantom.npz`, and `truth.npz` with the density, the effective log10 alpha and the Nakagami m."""
-    field, probe = phantom.field(device), phantom.probe
-    if frames * field.shape[0] * field.shape[1] > 1 << 29:
+    field = phantom.field(device)
+    depth, lines = field.shape
+    if frames * depth * lines > _MOST_RF_SAMPLES:
         raise InputError("that is over 2 GB of RF; simulate fewer frames")
     rf = []
     for frame in _counted(frames, "frames"):
-        echoes, truth = phantom.scan(Streams([key_of(seed, "phantom", frame)], device), field)
-        rf.append(echoes.cpu())
-    facts = {
-        "fs": probe.fs,
-        "fc": probe.fc,
-        "pitch": probe.pitch,
-        "sound_speed": probe.sound_speed,
-        "start_depth": phantom.top,
-    }
-    row = {
-        "scan": _save(folder / "phantom.npz", rf=torch.cat(rf), **facts),
-        "truth": _save(folder / "truth.npz", **{name: values.cpu() for name, values in truth.items()}),
-        "patient": "phantom",
-        "label": "" if phantom.inclusion else "developed" if phantom.density > 10 else "sparse",
-    }
-    return _write_table(folder, [row])
+        streams = Streams([key_of(seed, "phantom", frame)], device)
+        frame_rf, truth = phantom.scan(streams, field)
+        rf.append(frame_rf.cpu())
+
+    scan_file, truth_file = "phantom.npz", "truth.npz"
+    probe = phantom.probe
+    np.savez(
+        folder / scan_file,
+        rf=torch.cat(rf),
+        fs=probe.fs,
+        fc=probe.fc,
+        pitch=probe.pitch,
+        sound_speed=probe.sound_speed,
+        start_depth=phantom.top,
+    )
+    true_maps: dict[str, Any] = {name: values.cpu() for name, values in truth.items()}
+    np.savez(folder / truth_file, **true_maps)
+    row = {"scan": scan_file, "truth": truth_file, "patient": "phantom", "label": _label_of(phantom)}
+    write_csv(folder / COHORT, [row])
 
 
-def write_nodes(folder: Path, count: int, seed: int) -> Path:
+def write_nodes(folder: Path, count: int, seed: int) -> None:
     """Lymph nodes, of which every other one is cancerous."""
     rows = []
     for index in _counted(count, "nodes"):
-        rf, media = tissue.lymph_node(key_of(seed, "node", index), cancerous=index % 2 == 1)
-        name = f"node{index:03}"
-        files = {
-            "scan": _save(folder / f"{name}.npz", rf=rf, **tissue.NODE_FACTS),
-            "mask": _save(folder / f"{name}_mask.npz", **media),
-        }
-        rows.append({**files, "patient": name, "label": "cancerous" if index % 2 else "benign"})
-    return _write_table(folder, rows)
+        cancerous = index % 2 == 1
+        rf, media = tissue.lymph_node(key_of(seed, "node", index), cancerous)
+        scan = {"rf": rf, **tissue.NODE_FACTS}
+        label = "cancerous" if cancerous else "benign"
+        rows.append(_write_patient(folder, f"node{index:03}", scan=scan, masks=media, label=label))
+    write_csv(folder / COHORT, rows)
 
 
-def write_tumours(folder: Path, tumours: tissue.Tumours, patients: int) -> Path:
+def write_tumours(folder: Path, tumours: tissue.Tumours, patients: int) -> None:
     """One tumour per patient, of whom every other one responds."""
-    if not (1 <= tumours.slices <= 200 and 16 <= min(tumours.shape) <= max(tumours.shape) <= 2048):
-        raise InputError("a tumour has 1 to 200 slices of 16 to 2048 samples each way")
+    sides_fit = all(_SHORTEST_SIDE <= side <= _LONGEST_SIDE for side in tumours.shape)
+    if not (sides_fit and 1 <= tumours.slices <= _MOST_SLICES):
+        raise InputError(
+            f"a tumour has 1 to {_MOST_SLICES} slices of {_SHORTEST_SIDE} to {_LONGEST_SIDE} samples each way"
+        )
     rows = []
     for index in _counted(patients, "patients"):
-        envelope, mask = tumours(index, responder=index % 2 == 0)
-        name = f"patient{index:03}"
-        scan = _save(folder / f"{name}.npz", envelope=envelope, depth_axis=1, **tissue.TUMOUR_FACTS)
-        rows.append(
-            {
-                "scan": scan,
-                "mask": _save(folder / f"{name}_mask.npz", tumour=mask),
-                "patient": name,
-                "label": NON_RESPONDER if index % 2 else "responder",
-            }
-        )
-    return _write_table(folder, rows)
+        responder = index % 2 == 0
+        envelope, mask = tumours(index, responder)
+        scan = {"envelope": envelope, "depth_axis": 1, **tissue.TUMOUR_FACTS}
+        label = "responder" if responder else NON_RESPONDER
+        rows.append(_write_patient(folder, f"patient{index:03}", scan=scan, masks={"tumour": mask}, label=label))
+    write_csv(folder / COHORT, rows)

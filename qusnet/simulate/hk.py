@@ -8,21 +8,23 @@ from torch import Tensor
 from qusnet.batch import Batch
 from qusnet.scan.signal import magnitude
 from qusnet.simulate import shapes
-from qusnet.simulate.random import Streams
+from qusnet.simulate.random import PER_FRAME, Range, Streams
 from qusnet.stats.hk_theory import limit_m
-
-Range = tuple[float, float]
 
 
 def hk_samples(streams: Streams, log10_alpha: Tensor, k: Tensor) -> Tensor:
-    """Complex samples with sigma = 1 for (batch, ...) parameters; their magnitude is the envelope."""
+    """Complex samples with sigma = 1 for (batch, ...) parameters; their magnitude is the envelope.
+
+    They are k + sqrt(Z / alpha) (N1 + j N2), with Z from Gamma(alpha, 1) and standard normal N1 and N2.
+    """
     alpha = 10**log10_alpha
-    return k + (streams.gamma(alpha) / alpha).sqrt() * streams.complex_normal(tuple(alpha.shape[1:]))
+    texture = (streams.gamma(alpha) / alpha).sqrt()
+    return k + texture * streams.complex_normal(tuple(alpha.shape[1:]))
 
 
-def spread(layout: Tensor, limits: Range) -> Tensor:
-    """Map values within [0, 1] onto `limits`."""
-    return limits[0] + layout * (limits[1] - limits[0])
+def independent_sampling(streams: Streams) -> Tensor:
+    """The (batch, 2) `sampling` of independent samples: one per resolution cell."""
+    return torch.ones(len(streams), 2, device=streams.device)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class HKScenes:
     """Envelopes of independent samples, with separate shapes for alpha, sigma and k. The defaults are the paper's.
 
     A batch holds `signal`, `sampling` and the true maps `hk_log10_alpha`, `hk_k`, `hk_sigma` and `nakagami_m`.
+
+    Attributes:
+        layouts: The share of each of `shapes.KINDS`.
     """
 
     shape: tuple[int, int] = (256, 128)
@@ -40,21 +45,23 @@ class HKScenes:
     group: int = 1
 
     def __call__(self, streams: Streams) -> Batch:
-        def scene(name: str, limits: Range) -> Tensor:
-            layouts = self.layouts if limits[0] != limits[1] else {"uniform": 1.0}
-            return spread(shapes.layout(streams.child(name), (self.shape[0], self.shape[1]), layouts), limits)
+        log10_alpha = self._scene(streams.child("alpha"), self.log10_alpha)
+        sigma = 10 ** self._scene(streams.child("sigma"), self.log10_sigma)
+        k = self._scene(streams.child("k"), self.k)
+        return Batch(
+            signal=magnitude(hk_samples(streams, log10_alpha, k)) * sigma,
+            sampling=independent_sampling(streams),
+            hk_log10_alpha=log10_alpha,
+            hk_k=k,
+            hk_sigma=sigma,
+            nakagami_m=limit_m(log10_alpha, k),
+        )
 
-        log10_alpha = scene("alpha", self.log10_alpha)
-        sigma = 10 ** scene("sigma", self.log10_sigma)
-        k = scene("k", self.k)
-        return {
-            "signal": magnitude(hk_samples(streams, log10_alpha, k)) * sigma,
-            "sampling": torch.ones(len(streams), 2, device=streams.device),
-            "hk_log10_alpha": log10_alpha,
-            "hk_k": k,
-            "hk_sigma": sigma,
-            "nakagami_m": limit_m(log10_alpha, k),
-        }
+    def _scene(self, streams: Streams, limits: Range) -> Tensor:
+        """(batch, depth, lines) values of one parameter."""
+        low, high = limits
+        layouts = {"uniform": 1.0} if low == high else self.layouts  # shapes that cannot be seen need not be drawn
+        return shapes.spread(shapes.layout(streams, self.shape, layouts), limits)
 
 
 @dataclass(frozen=True)
@@ -68,13 +75,12 @@ class HKPatches:
     group: int = 1
 
     def __call__(self, streams: Streams) -> Batch:
-        label = streams.chance(0.5)
-        alpha = torch.where(label, streams.log_uniform(*self.dense), streams.log_uniform(*self.sparse))
-        samples = hk_samples(
-            streams, alpha.log10()[:, None, None].expand(-1, *self.shape), streams.uniform(*self.k, (1, 1))
+        is_dense = streams.chance(0.5)
+        alpha = torch.where(is_dense, streams.log_uniform(*self.dense), streams.log_uniform(*self.sparse))
+        log10_alpha = alpha.log10()[:, None, None].expand(-1, *self.shape)
+        k = streams.uniform(*self.k, PER_FRAME)
+        return Batch(
+            signal=magnitude(hk_samples(streams, log10_alpha, k)),
+            sampling=independent_sampling(streams),
+            label=is_dense.float(),
         )
-        return {
-            "signal": magnitude(samples),
-            "sampling": torch.ones(len(streams), 2, device=streams.device),
-            "label": label.float(),
-        }

@@ -4,40 +4,43 @@ Echoes have the same mean power in both classes, so that neither brightness nor 
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
+from torch import Tensor
 
 from qusnet.batch import Batch
 from qusnet.scan.grid import Grid, resample
 from qusnet.scan.signal import analytic
 from qusnet.simulate import scanner
+from qusnet.simulate.acquisition import Acquisition, native_shape, sampling_on
 from qusnet.simulate.field import Field
-from qusnet.simulate.hk import Range
 from qusnet.simulate.probe import Probe, preset
-from qusnet.simulate.random import Streams
+from qusnet.simulate.random import PER_FRAME, Range, Streams, by_group
 
-
-def by_group(streams: Streams, group: int, make: Callable[[Streams], Batch]) -> Batch:
-    """Call `make` on each run of `group` samples and join the results."""
-    parts = [
-        make(Streams(streams.keys[start : start + group], streams.device)) for start in range(0, len(streams), group)
-    ]
-    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+# What `RandomProbePatches` varies, and so what the shipped density model has seen.
+_COARSEST = 1.15  # samples per cell: a little below what that model accepts
+_VERY_SPARSE_CHANCE = 0.1  # that a sparse patch lies below its stated range
+_SPARSEST = 0.05  # scatterers per focal cell in such a patch
+_HIGHEST_ALPHA = 80  # past this effective number, more scatterers change nothing but the cost
+_COHERENT_CHANCE, _COHERENT_K = 0.04, (0, 1)
+_RAMP_DECIBELS = (0.5, 1.5, 3.0)  # one is picked for each group
+_STEP_CHANCE = 0.12
+_CLIPPED_CHANCE, _CLIP_OVER_RMS = 0.03, (2.5, 4)
+_SNR_DECIBELS = (15, 60)
 
 
 @lru_cache(maxsize=16)
 def _patch_field(
-    probe: Probe, grid: Grid, shape: tuple[int, int], depths: Range, slab: float | None, device: torch.device
+    probe: Probe, *, grid: Grid, shape: tuple[int, int], depths: Range, slab: float | None, device: torch.device
 ) -> Field:
-    """The field whose frames become `shape` samples on `grid`."""
-    zoom = grid.zoom(Field(probe, (1, 1), depths).cell)
-    native = (round(shape[0] / zoom[0]), round(shape[1] / zoom[1]))
-    return Field(
-        probe, native, (depths[0], max(depths[1] - native[0] * probe.depth_step, depths[0])), slab, device=device
-    )
+    """The field whose frames lie between the two `depths`, and become `shape` samples on `grid`."""
+    cell = Field(probe, shape=(1, 1), tops=depths).cell
+    depth, lines = native_shape(shape, grid, cell)
+    shallowest, deepest = depths
+    lowest_top = max(deepest - depth * probe.depth_step, shallowest)
+    return Field(probe, shape=(depth, lines), tops=(shallowest, lowest_top), slab=slab, device=device)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class FieldPatches:
 
     Attributes:
         probe: A preset's name, or a `Probe`.
+        depths: In metres; every patch lies between them.
+        slab: Thickness of the phantom in elevation, in metres, or None for as much as the beam reaches.
         densities: Scatterers per focal resolution cell in the sparse and the dense class.
         variation: Each patch's density is off by up to this fraction.
         snr: Echo power over noise power in dB, or None for no noise.
@@ -63,18 +68,19 @@ class FieldPatches:
 
     def __call__(self, streams: Streams) -> Batch:
         probe = preset(self.probe) if isinstance(self.probe, str) else self.probe
-        field = _patch_field(probe, self.grid, tuple(self.shape), tuple(self.depths), self.slab, streams.device)
-        label = streams.chance(0.5)
-        density = torch.where(label, self.densities[1], self.densities[0]) * streams.uniform(
-            1 - self.variation, 1 + self.variation
-        )
-        echoes = field.echoes(streams, streams.uniform(*field.tops), density[:, None, None])
-        signal = echoes if self.snr is None else analytic(scanner.record(echoes, streams, self.snr))
-        return {
-            "signal": signal if field.shape == tuple(self.shape) else resample(signal, field.cell, self.shape),
-            "sampling": torch.tensor(self.grid.sampling(field.cell)).to(streams.device).expand(len(streams), 2),
-            "label": label.float(),
-        }
+        shape, depths = tuple(self.shape), tuple(self.depths)  # a config gives lists, which no cache can hash
+        field = _patch_field(probe, grid=self.grid, shape=shape, depths=depths, slab=self.slab, device=streams.device)
+
+        sparse, dense = self.densities
+        is_dense = streams.chance(0.5)
+        density = torch.where(is_dense, dense, sparse) * streams.uniform(1 - self.variation, 1 + self.variation)
+        top = streams.uniform(*field.tops)
+        signal = field.echoes(streams, top, density[:, None, None])
+        if self.snr is not None:
+            signal = analytic(scanner.record(signal, streams, self.snr))
+        if field.shape != shape:
+            signal = resample(signal, field.cell, self.shape)
+        return Batch(signal=signal, sampling=sampling_on(self.grid, field.cell, streams), label=is_dense.float())
 
 
 @dataclass(frozen=True)
@@ -94,22 +100,37 @@ class RandomProbePatches:
         return by_group(streams, self.group, self._acquire)
 
     def _acquire(self, streams: Streams) -> Batch:
-        acquisition = scanner.Acquisition(
-            streams.keys[0], self.grid, self.shape, streams.device, coarse=0.2, coarsest=1.15
-        )
-        label = streams.chance(0.5)
-        sparse = torch.where(
-            streams.chance(0.1), streams.log_uniform(0.05, self.sparse[0]), streams.log_uniform(*self.sparse)
-        )
-        density = torch.where(label, streams.log_uniform(*self.dense), sparse)
+        acquisition = Acquisition(streams.keys[0], self.grid, self.shape, device=streams.device, coarsest=_COARSEST)
+        is_dense = streams.chance(0.5)
+        density = self._density(streams, is_dense)[:, None, None]
         top = acquisition.tops(len(streams))
-        # Past an effective number of 80, more scatterers change nothing but the cost.
-        echoes = acquisition.field.echoes(
-            streams, top, torch.minimum(density[:, None, None], 80 / acquisition.field.alpha_per_density(top, 1))
-        )
-        echoes = scanner.add_coherent(echoes, streams, streams.uniform(0, 1, (1, 1)) * streams.chance(0.04, (1, 1)))
-        echoes = echoes * scanner.ramps(streams, echoes.shape, acquisition.draw.choice([0.5, 1.5, 3.0]))
-        echoes = echoes * scanner.edges(streams, echoes.shape, 0.12)
-        clip = torch.where(streams.chance(0.03, (1, 1)), streams.uniform(2.5, 4, (1, 1)), math.inf)
-        rf = scanner.record(echoes, streams, streams.uniform(15, 60, (1, 1)), clip)
-        return {**acquisition.deliver(rf, streams), "label": label.float()}
+        highest_density = _HIGHEST_ALPHA / acquisition.field.alpha_per_density(top, rows=1)
+        echoes = acquisition.field.echoes(streams, top, torch.minimum(density, highest_density))
+
+        rf = _imperfect_rf(echoes, streams, ramp_decibels=acquisition.draw.choice(_RAMP_DECIBELS))
+        batch = acquisition.deliver(rf, streams)
+        batch["label"] = is_dense.float()
+        return batch
+
+    def _density(self, streams: Streams, is_dense: Tensor) -> Tensor:
+        """(batch,) scatterers per focal cell."""
+        lowest_usual, _ = self.sparse
+        is_very_sparse = streams.chance(_VERY_SPARSE_CHANCE)
+        very_sparse = streams.log_uniform(_SPARSEST, lowest_usual)
+        sparse = streams.log_uniform(*self.sparse)
+        dense = streams.log_uniform(*self.dense)
+        return torch.where(is_dense, dense, torch.where(is_very_sparse, very_sparse, sparse))
+
+
+def _imperfect_rf(echoes: Tensor, streams: Streams, ramp_decibels: float) -> Tensor:
+    """(batch, depth, lines) RF with a gain slope and noise, and sometimes a coherent part, a step or clipping."""
+    k = streams.uniform(*_COHERENT_K, PER_FRAME)
+    is_coherent = streams.chance(_COHERENT_CHANCE, PER_FRAME)
+    echoes = scanner.add_coherent(echoes, streams, k * is_coherent)
+    echoes = echoes * scanner.ramps(streams, echoes.shape, ramp_decibels)
+    echoes = echoes * scanner.edges(streams, echoes.shape, _STEP_CHANCE)
+
+    is_clipped = streams.chance(_CLIPPED_CHANCE, PER_FRAME)
+    clip = torch.where(is_clipped, streams.uniform(*_CLIP_OVER_RMS, PER_FRAME), math.inf)
+    snr = streams.uniform(*_SNR_DECIBELS, PER_FRAME)
+    return scanner.record(echoes, streams, snr=snr, clip=clip)

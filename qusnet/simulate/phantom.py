@@ -6,15 +6,19 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError
+from qusnet.quantities import ALPHA
 from qusnet.scan.grid import pick_frames
 from qusnet.simulate import scanner
+from qusnet.simulate.beam import strip_centres
 from qusnet.simulate.field import Field
 from qusnet.simulate.probe import Probe
 from qusnet.simulate.random import Streams
 from qusnet.stats.hk_theory import limit_m
 
-_TILES = 160
-_MAX_SAMPLES = 1 << 23
+_TILES = 160  # along each axis, on which the inclusion is drawn
+_FEWEST_SAMPLES = 8  # along each axis
+_MOST_SAMPLES = 1 << 23  # in a frame, which bounds its memory
+_SHALLOWEST_TOP = 0.1  # in focal depths
 
 
 @dataclass(frozen=True)
@@ -45,36 +49,47 @@ class Phantom:
     gain_control: bool = False
 
     def field(self, device: torch.device | str = "cpu") -> Field:
-        shape = (round(self.height / self.probe.depth_step), round(self.width / self.probe.pitch))
-        if min(shape) < 8 or shape[0] * shape[1] > _MAX_SAMPLES or self.top < 0.1 * self.probe.focus:
+        """The probe's view of the phantom. Settings that cannot be simulated are refused here."""
+        depth = round(self.height / self.probe.depth_step)
+        lines = round(self.width / self.probe.pitch)
+        too_small = min(depth, lines) < _FEWEST_SAMPLES
+        too_large = depth * lines > _MOST_SAMPLES
+        too_shallow = self.top < _SHALLOWEST_TOP * self.probe.focus
+        if too_small or too_large or too_shallow:
             raise InputError(
-                f"a phantom needs 8 samples each way, at most {_MAX_SAMPLES:,} in all, "
-                "and a top below a tenth of the focal "
-                f"depth; this one has {shape[0]} x {shape[1]} and starts at {self.top * 1e3:g} mm"
+                f"a phantom needs {_FEWEST_SAMPLES} samples each way, at most {_MOST_SAMPLES:,} in all, and a top "
+                f"below a tenth of the focal depth; this one has {depth} x {lines} and starts at {self.top * 1e3:g} mm"
             )
-        if not (self.density > 0 and (self.inclusion is None or self.inclusion > 0) and self.k >= 0):
+        if not (self.density > 0 and self._inner_density > 0 and self.k >= 0):
             raise InputError("densities must be positive, and k cannot be negative")
-        return Field(self.probe, shape, (self.top, self.top), self.slab, device=torch.device(device))
+        return Field(self.probe, (depth, lines), tops=(self.top, self.top), slab=self.slab, device=torch.device(device))
+
+    @property
+    def _inner_density(self) -> float:
+        return self.density if self.inclusion is None else self.inclusion
 
     def scan(self, streams: Streams, field: Field | None = None) -> tuple[Tensor, dict[str, Tensor]]:
-        """(frames, depth, lines) RF, one independent frame per stream, and the (depth, lines) true maps."""
-        field, device = field or self.field(streams.device), streams.device
-        place = (torch.arange(_TILES, device=device) + 0.5) / _TILES - 0.5
+        """(frames, depth, lines) RF, one independent frame per stream, and the (depth, lines) true maps.
+
+        Pass the phantom's own `field` to reuse its beams over several calls.
+        """
+        field = field or self.field(streams.device)
+        place = strip_centres(_TILES, streams.device)
         inside = torch.hypot(place[:, None] * self.height, place * self.width) < self.diameter / 2
-        density = torch.where(inside, self.inclusion or self.density, self.density)[None].float()
+        density = torch.where(inside, self._inner_density, self.density)[None].float()  # (1, tiles, tiles)
         brightness = torch.where(inside, 10 ** (self.contrast / 20), 1.0)[None]
-        top = torch.full((len(streams),), self.top, device=device)
+        top = torch.full((len(streams),), self.top, device=streams.device)
 
         echoes = field.echoes(streams, top, density.expand(len(streams), -1, -1), brightness)
-        density = pick_frames(density, field.shape)
-        brightness = pick_frames(brightness, field.shape)
         if self.k:
-            echoes = scanner.add_coherent(echoes, streams, self.k * brightness)
-        log10_alpha = (density * field.alpha_per_density(top[:1], field.shape[0])).log10()
-        truth = {
-            "density": density,
-            "hk_log10_alpha": log10_alpha,
-            "nakagami_m": limit_m(log10_alpha, torch.full_like(density, self.k)),
-        }
-        rf = scanner.record(echoes if self.gain_control else field.attenuate(echoes), streams, self.snr, self.clip)
-        return rf, {name: values[0] for name, values in truth.items()}
+            echoes = scanner.add_coherent(echoes, streams, self.k * pick_frames(brightness, field.shape))
+        if not self.gain_control:
+            echoes = field.attenuate(echoes)
+        rf = scanner.record(echoes, streams, snr=self.snr, clip=self.clip)
+        return rf, self._truth(field, top[:1], pick_frames(density, field.shape))
+
+    def _truth(self, field: Field, top: Tensor, density: Tensor) -> dict[str, Tensor]:
+        """(depth, lines) maps, from one frame's (1,) top and its (1, depth, lines) density."""
+        log10_alpha = (density * field.alpha_per_density(top, rows=field.shape[0])).log10()
+        nakagami_m = limit_m(log10_alpha, torch.full_like(density, self.k))
+        return {"density": density[0], ALPHA: log10_alpha[0], "nakagami_m": nakagami_m[0]}

@@ -5,6 +5,8 @@ import random
 from dataclasses import dataclass
 
 from qusnet.errors import InputError, unknown
+from qusnet.simulate.random import log_uniform
+from qusnet.units import SOUND_SPEED, depth_per_sample
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Probe:
         attenuation: One-way loss in dB/cm/MHz.
         aberration: Root-mean-square phase error across the aperture at `fc`, in radians.
         aberration_seed: Selects the phase screen.
+        sound_speed: In the tissue, in metres per second.
     """
 
     fc: float
@@ -54,7 +57,7 @@ class Probe:
     attenuation: float = 0.0
     aberration: float = 0.0
     aberration_seed: int = 0
-    sound_speed: float = 1540.0
+    sound_speed: float = SOUND_SPEED
 
     def __post_init__(self) -> None:
         for name in ("fc", "bandwidth", "fs", "pitch", "focus", "transmit_aperture", "receive_aperture", "sound_speed"):
@@ -68,38 +71,86 @@ class Probe:
     @property
     def depth_step(self) -> float:
         """Depth per RF sample."""
-        return self.sound_speed / (2 * self.fs)
+        return depth_per_sample(self.fs, self.sound_speed)
 
 
 PRESETS = {
     # The scatterer-density paper's frequency and sampling. Its other settings are unpublished; these give its cell of
     # about 0.1 mm^2 and a beam that widens away from the focus.
-    "paper": Probe(6.67e6, 0.4, 50e6, 0.156e-3, 0.025, 11e-3, 11e-3, 0.025, False, 0.6, 0.6, 5e-3, 0.025),
+    "paper": Probe(
+        fc=6.67e6,
+        bandwidth=0.4,
+        fs=50e6,
+        pitch=0.156e-3,
+        focus=0.025,
+        transmit_aperture=11e-3,
+        receive_aperture=11e-3,
+        receive_focus=0.025,
+        transmit_taper=0.6,
+        receive_taper=0.6,
+        height=5e-3,
+        elevation_focus=0.025,
+    ),
+    # Unlike "paper" in frequency, focusing and pulse, to test a network on a probe that it has not seen.
     "shifted": Probe(
-        9e6,
-        0.6,
-        40e6,
-        0.1e-3,
-        0.02,
-        7e-3,
-        10e-3,
-        None,
-        False,
-        0.0,
-        0.3,
-        4e-3,
-        0.016,
-        3.0,
+        fc=9e6,
+        bandwidth=0.6,
+        fs=40e6,
+        pitch=0.1e-3,
+        focus=0.02,
+        transmit_aperture=7e-3,
+        receive_aperture=10e-3,
+        receive_taper=0.3,
+        height=4e-3,
+        elevation_focus=0.016,
+        flatness=3.0,
         chirp=0.6,
         tail=0.3,
         attenuation=0.5,
     ),
-    "linear": Probe(7.5e6, 0.65, 40e6, 0.15e-3, 0.02, 8e-3, 10e-3, None, True, 0.2, 0.5, 5e-3, 0.02, attenuation=0.5),
+    "linear": Probe(
+        fc=7.5e6,
+        bandwidth=0.65,
+        fs=40e6,
+        pitch=0.15e-3,
+        focus=0.02,
+        transmit_aperture=8e-3,
+        receive_aperture=10e-3,
+        expanding=True,
+        transmit_taper=0.2,
+        receive_taper=0.5,
+        height=5e-3,
+        elevation_focus=0.02,
+        attenuation=0.5,
+    ),
     "abdominal": Probe(
-        3.5e6, 0.6, 20e6, 0.4e-3, 0.06, 20e-3, 24e-3, None, False, 0.2, 0.5, 13e-3, 0.07, attenuation=0.5
+        fc=3.5e6,
+        bandwidth=0.6,
+        fs=20e6,
+        pitch=0.4e-3,
+        focus=0.06,
+        transmit_aperture=20e-3,
+        receive_aperture=24e-3,
+        transmit_taper=0.2,
+        receive_taper=0.5,
+        height=13e-3,
+        elevation_focus=0.07,
+        attenuation=0.5,
     ),
     "preclinical": Probe(
-        25e6, 0.65, 200e6, 0.04e-3, 0.01, 4e-3, 4e-3, None, True, 0.2, 0.5, 2e-3, 0.01, attenuation=0.3
+        fc=25e6,
+        bandwidth=0.65,
+        fs=200e6,
+        pitch=0.04e-3,
+        focus=0.01,
+        transmit_aperture=4e-3,
+        receive_aperture=4e-3,
+        expanding=True,
+        transmit_taper=0.2,
+        receive_taper=0.5,
+        height=2e-3,
+        elevation_focus=0.01,
+        attenuation=0.3,
     ),
 }
 
@@ -110,43 +161,64 @@ def preset(name: str) -> Probe:
     return PRESETS[name]
 
 
-def log_uniform(draw: random.Random, low: float, high: float) -> float:
-    return math.exp(draw.uniform(math.log(low), math.log(high)))
+def _random_taper(draw: random.Random) -> float:
+    """None, Hann or anything between, equally often."""
+    return draw.choice([0.0, draw.random(), 1.0])
 
 
 def random_probe(draw: random.Random) -> Probe:
-    """A plausible probe. Only ratios to the wavelength shape speckle, so those are what is drawn."""
+    """A plausible probe. Only ratios to the wavelength shape speckle, so those are what is drawn.
+
+    These ranges are what the shipped models have seen. The order of the draws decides which probe a seed gives.
+    """
     fc = log_uniform(draw, 2.5e6, 15e6)
-    wavelength = 1540 / fc
+    wavelength = SOUND_SPEED / fc
     bandwidth = draw.uniform(0.3, 0.9)
     focus = log_uniform(draw, 60, 220) * wavelength
-    aperture = focus / log_uniform(draw, 1.5, 4.5)
-    fixed = draw.random() < 0.55
-    shaped = draw.random() < 0.6
+    f_number = log_uniform(draw, 1.5, 4.5)
+    aperture = focus / f_number
+    has_fixed_focus = draw.random() < 0.55
+    has_shaped_pulse = draw.random() < 0.6
 
-    def taper() -> float:
-        return draw.choice([0.0, draw.random(), 1.0])
+    transmit_taper = _random_taper(draw)
+    samples_per_cycle = draw.uniform(3.5, 6)
+    receive_over_transmit = draw.choice([1.0, log_uniform(draw, 0.6, 1.7)])
+    expanding = draw.random() < 0.6
+    receive_taper = draw.choice([transmit_taper, _random_taper(draw)])
 
-    transmit_taper = taper()
+    has_elevation = draw.random() < 0.7
+    height = focus / log_uniform(draw, 3, 7) if has_elevation else 0.0
+    elevation_focus = focus * log_uniform(draw, 0.7, 1.3)
+
+    flatness = draw.choice([2.0, draw.uniform(1.7, 4)])
+    skew = draw.uniform(-0.3, 0.3)
+    chirp = draw.gauss(0, 0.4)
+    tail = draw.gauss(0, 0.2)
+    if not has_shaped_pulse:
+        skew = chirp = tail = 0.0
+
+    attenuation = draw.choice([0.0, draw.uniform(0.2, 1)])
+    is_aberrated = draw.random() < 0.25
+    aberration = draw.uniform(0, 0.7) if is_aberrated else 0.0
     return Probe(
         fc=fc,
         bandwidth=bandwidth,
-        fs=fc * draw.uniform(3.5, 6),
-        pitch=0.3 * wavelength * focus / aperture,
+        fs=fc * samples_per_cycle,
+        pitch=0.3 * wavelength * focus / aperture,  # about a third of the focal spot
         focus=focus,
         transmit_aperture=aperture,
-        receive_aperture=aperture * draw.choice([1.0, log_uniform(draw, 0.6, 1.7)]),
-        receive_focus=focus if fixed else None,
-        expanding=draw.random() < 0.6,
+        receive_aperture=aperture * receive_over_transmit,
+        receive_focus=focus if has_fixed_focus else None,
+        expanding=expanding,
         transmit_taper=transmit_taper,
-        receive_taper=draw.choice([transmit_taper, taper()]),
-        height=focus / log_uniform(draw, 3, 7) if draw.random() < 0.7 else 0.0,
-        elevation_focus=focus * log_uniform(draw, 0.7, 1.3),
-        flatness=draw.choice([2.0, draw.uniform(1.7, 4)]),
-        skew=draw.uniform(-0.3, 0.3) * shaped,
-        chirp=draw.gauss(0, 0.4) * shaped,
-        tail=draw.gauss(0, 0.2) * shaped,
-        attenuation=draw.choice([0.0, draw.uniform(0.2, 1)]),
-        aberration=draw.uniform(0, 0.7) if draw.random() < 0.25 else 0.0,
+        receive_taper=receive_taper,
+        height=height,
+        elevation_focus=elevation_focus,
+        flatness=flatness,
+        skew=skew,
+        chirp=chirp,
+        tail=tail,
+        attenuation=attenuation,
+        aberration=aberration,
         aberration_seed=draw.getrandbits(31),
     )

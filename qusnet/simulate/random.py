@@ -1,34 +1,67 @@
-"""Counter-based random numbers: a sample's draws depend on its key alone, whatever the batch, rank or device."""
+"""Counter-based random numbers: a sample's draws depend on its key alone, whatever the batch, rank or device.
+
+Each draw hashes (key, number of the draw, place within the draw). So a stream's values depend on the order in which
+they are asked for: reordering two draws changes every simulated sample.
+"""
 
 import hashlib
 import math
+import random
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from qusnet.batch import Batch, batch_of, tensors_of
+
+Range = tuple[float, float]
+"""The lowest and the highest value to draw."""
+PER_FRAME = (1, 1)
+"""The shape of one draw for each sample that broadcasts against (batch, depth, lines)."""
+KEY_BITS = 63
+"""So that a key fits a signed 64-bit tensor."""
+
+# The constants of SplitMix64 (Steele, Lea and Flood 2014), less 2^64 because torch's arithmetic is signed.
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
-_MIXERS = ((30, 0xBF58476D1CE4E5B9 - (1 << 64)), (27, 0x94D049BB133111EB - (1 << 64)))
-_FIELD = 21  # bits per uniform; one 64-bit hash yields three
+_FIRST_MULTIPLIER = 0xBF58476D1CE4E5B9 - (1 << 64)
+_SECOND_MULTIPLIER = 0x94D049BB133111EB - (1 << 64)
+
+_DRAW_STEP = 0x632BE59BD9B4E01  # sets a stream's successive draws far apart before they are hashed
+_UNIFORM_BITS = 21  # so that one 64-bit hash yields three uniforms
+_GAMMA_TRIES = 3  # all three fail less than once in 10^4
 
 
 def key_of(*parts: object) -> int:
-    """A 63-bit key from any printable parts, such as (seed, split, epoch, index)."""
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()) >> 1
+    """A key from any printable parts, such as (seed, split, epoch, index)."""
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> (64 - KEY_BITS)
+
+
+def log_uniform(draw: random.Random, low: float, high: float) -> float:
+    """One number, for choices that are made in Python; `Streams.log_uniform` makes tensors."""
+    return math.exp(draw.uniform(math.log(low), math.log(high)))
+
+
+def _xor_shift(state: Tensor, shift: int) -> Tensor:
+    """state ^= state >> shift, in place. The mask drops the sign bits that torch's signed shift brings in."""
+    kept_bits = (1 << (64 - shift)) - 1
+    return state.bitwise_xor_((state >> shift).bitwise_and_(kept_bits))
 
 
 def _hash(state: Tensor) -> Tensor:
-    """The SplitMix64 finaliser, in place; the masks make torch's signed shifts logical."""
-    for shift, multiplier in _MIXERS:
-        state.bitwise_xor_((state >> shift).bitwise_and_((1 << 64 - shift) - 1)).mul_(multiplier)
-    return state.bitwise_xor_((state >> 31).bitwise_and_((1 << 33) - 1))
+    """The SplitMix64 finaliser, in place."""
+    _xor_shift(state, 30).mul_(_FIRST_MULTIPLIER)
+    _xor_shift(state, 27).mul_(_SECOND_MULTIPLIER)
+    return _xor_shift(state, 31)
 
 
 def _uniforms(bits: Tensor, count: int) -> list[Tensor]:
-    """Up to three independent uniforms within (0, 1) from each hash."""
-    return [
-        (bits >> _FIELD * field).bitwise_and_((1 << _FIELD) - 1).float().add_(0.5).mul_(2.0**-_FIELD)
-        for field in range(count)
-    ]
+    """Up to three independent uniforms from each hash. None is 0 or 1, so logarithms and quantiles stay finite."""
+    uniforms = []
+    for part in range(count):
+        whole = (bits >> (_UNIFORM_BITS * part)).bitwise_and_((1 << _UNIFORM_BITS) - 1)
+        uniforms.append(whole.float().add_(0.5).mul_(2.0**-_UNIFORM_BITS))
+    return uniforms
 
 
 def to_normal(uniform: Tensor) -> Tensor:
@@ -37,7 +70,7 @@ def to_normal(uniform: Tensor) -> Tensor:
 
 
 class Streams:
-    """One random stream per sample of a batch. Every draw has the batch as its first axis."""
+    """One random stream per sample of a batch. A draw of some `shape` is (batch, *shape)."""
 
     def __init__(self, keys: list[int], device: torch.device | str = "cpu") -> None:
         self.keys = keys
@@ -54,20 +87,25 @@ class Streams:
         return Streams([key_of(key, name) for key in keys], self.device)
 
     def _next(self) -> Tensor:
+        """(batch,) seeds of a new draw."""
         self._draws += 1
-        return _hash(self._states + self._draws * 0x632BE59BD9B4E01 % (1 << 62))
+        offset = (self._draws * _DRAW_STEP) % (1 << 62)  # torch refuses a Python integer beyond 64 bits
+        return _hash(self._states + offset)
 
     def _bits(self, shape: tuple[int, ...]) -> Tensor:
+        """(batch, *shape) hashes of 64 bits."""
         counter = torch.arange(math.prod(shape), device=self.device) * _GOLDEN
         return _hash(self._next()[:, None] + counter).view(len(self), *shape)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, shape: tuple[int, ...] = ()) -> Tensor:
-        return _uniforms(self._bits(shape), 1)[0] * (high - low) + low
+        (fraction,) = _uniforms(self._bits(shape), 1)
+        return fraction * (high - low) + low
 
     def log_uniform(self, low: float, high: float, shape: tuple[int, ...] = ()) -> Tensor:
         return self.uniform(math.log(low), math.log(high), shape).exp()
 
     def chance(self, probability: float, shape: tuple[int, ...] = ()) -> Tensor:
+        """True with that probability."""
         return self.uniform(shape=shape) < probability
 
     def normal(self, shape: tuple[int, ...] = ()) -> Tensor:
@@ -79,35 +117,53 @@ class Streams:
         return torch.complex(to_normal(real), to_normal(imaginary))
 
     def gamma(self, concentration: Tensor) -> Tensor:
-        """Gamma(concentration, 1) values, of the argument's (batch, ...) shape.
+        """Gamma(concentration, 1) values, of the argument's (batch, ...) shape, by Marsaglia and Tsang (2000).
 
-        Marsaglia and Tsang's method draws Gamma(concentration + 1), with three tries each so that every sample uses the
-        same counters; all three fail less than once in 10^4, which leaves the mean in place.
+        Gamma(a + 1) is d v, with d = a + 2/3 and v = (1 + x / sqrt(9 d))^3 for a normal x, which is accepted if
+        ln u < x^2 / 2 + d (1 - v + ln v). Then Gamma(a) = Gamma(a + 1) u^(1/a). Every sample makes as many tries, so
+        that all use the same counters; where none is accepted, v stays 1.
         """
         shape = tuple(concentration.shape[1:])
         d = concentration + 2 / 3
         spread = (9 * d).rsqrt()
-        cube = torch.ones_like(d)
-        for _ in range(3):
-            first, second, boost = _uniforms(self._bits(shape), 3)
-            normal = to_normal(first)
-            trial = (1 + spread * normal).clamp_(min=1e-6) ** 3
-            cube = torch.where(second.log() < normal**2 / 2 + d * (1 - trial + trial.log()), trial, cube)
-        return d * cube * (boost.log() / concentration).exp()
+        v = torch.ones_like(d)
+        for _ in range(_GAMMA_TRIES):
+            for_normal, for_acceptance, for_power = _uniforms(self._bits(shape), 3)
+            x = to_normal(for_normal)
+            trial = (1 + spread * x).clamp_(min=1e-6) ** 3  # positive, for its logarithm
+            accepted = for_acceptance.log() < x**2 / 2 + d * (1 - trial + trial.log())
+            v = torch.where(accepted, trial, v)
+        return d * v * (for_power.log() / concentration).exp()
 
     def poisson(self, rate: Tensor) -> Tensor:
         """Counts for (batch, ...) rates. Unlike the other draws, they differ between CPU and GPU."""
         self._draws += 1
         generator = torch.Generator(rate.device)
-        seeds = (key_of(key, self._draws) for key in self.keys)
-        return torch.stack(
-            [torch.poisson(row, generator.manual_seed(seed)) for row, seed in zip(rate, seeds, strict=True)]
-        ).long()
+        counts = []
+        for key, own_rate in zip(self.keys, rate, strict=True):
+            generator.manual_seed(key_of(key, self._draws))
+            counts.append(torch.poisson(own_rate, generator))
+        return torch.stack(counts).long()
 
     def ragged(self, counts: Tensor) -> tuple[Tensor, Tensor]:
-        """For `counts[b]` items of each sample b: the items' sample numbers, and (4, items) uniforms of 16 bits."""
+        """For `counts[b]` items of each sample b: the (items,) sample numbers, and (4, items) uniforms of 16 bits."""
         owner = torch.repeat_interleave(counts)
+        # Each sample's counter starts from zero, however many items come before its own.
         counter = torch.arange(len(owner), device=self.device).mul_(_GOLDEN)
-        before = (counts.cumsum(0) - counts) * _GOLDEN
-        fields = _hash((self._next() - before).index_select(0, owner).add_(counter)).view(torch.int16).view(-1, 4)
-        return owner, fields.T.to(torch.float32, memory_format=torch.contiguous_format).add_(32768.5).mul_(2.0**-16)
+        before = (counts.cumsum(0) - counts) * _GOLDEN  # (batch,)
+        bits = _hash((self._next() - before).index_select(0, owner).add_(counter))  # (items,)
+        quarters = bits.view(torch.int16).view(-1, 4).T  # (4, items), from -2^15 to 2^15 - 1
+        uniforms = quarters.to(torch.float32, memory_format=torch.contiguous_format)
+        return owner, uniforms.add_(2**15 + 0.5).mul_(2.0**-16)
+
+
+def by_group(streams: Streams, group: int, make: Callable[[Streams], Batch]) -> Batch:
+    """Call `make` on each run of `group` samples and join the results."""
+    parts = []
+    for start in range(0, len(streams), group):
+        own_streams = Streams(streams.keys[start : start + group], streams.device)
+        parts.append(tensors_of(make(own_streams)))
+    joined = {}
+    for name in parts[0]:
+        joined[name] = torch.cat([part[name] for part in parts])
+    return batch_of(joined)

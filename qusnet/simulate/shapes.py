@@ -1,120 +1,171 @@
-"""Random layouts of a tissue property. Every function returns (batch, depth, lines) values within [0, 1]."""
+"""Random layouts of a tissue property. Each of `KINDS` returns (batch, depth, lines) values within [0, 1].
+
+Lengths are in samples. A layout of shapes overlays one to four masks, each with a level of its own.
+"""
 
 import math
 from bisect import bisect
+from collections.abc import Callable
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.simulate.random import Streams
+from qusnet.simulate.random import KEY_BITS, PER_FRAME, Range, Streams
 
 Shape = tuple[int, int]
 
-_LAYERS = 4
+_MASKS = 4
+_PER_MASK = (_MASKS, 1, 1)  # one draw for each, which broadcasts against (batch, masks, depth, lines)
 _COARSE = 4  # smooth noise is made on a grid this much coarser
+_LOWEST_EXPONENT = -40  # of a Gaussian weight; far smaller ones are denormal numbers, which are slow
+
+_BLOB_DEVIATIONS = (8, 32)  # of the Gaussians that smooth their noise
+_FINE_BLOB_DEVIATIONS = (4, 16)
+_BLOB_QUANTILES = (0.5, 0.9)  # of the noise, above which a mask is set: it covers 10-50%
+
+_SMALLEST_RADIUS = 6
+_LEAST_ROOM = 14  # a narrower frame counts as this wide, so that the largest radius stays above the smallest
+_LESION_ASPECTS = (0.5, 2)
+
+_LYING_CHANCE = 0.7  # that a frame's bands lie across the beam
+_LYING_TILT = 0.3  # radians at most, for those that do
+_BEND = 0.001  # standard deviation of c, for a band along the parabola c x^2
+_BAND_HALF_THICKNESSES = (3, 100)
+
+_GRADIENT_DEVIATIONS = (0.15, 0.8)  # of the Gaussian that smooths its noise, over the frame's longer side
 
 
-def smooth_noise(streams: Streams, shape: Shape, width: Tensor) -> Tensor:
-    """(batch, layers, depth, lines) noise on the coarse grid, smoothed by Gaussians of (batch, layers) deviations."""
-    coarse = [max(-(-size // _COARSE), 2) for size in shape]
-    noise = streams.normal((width.shape[1], *coarse))
-    kernels = []
-    for size, full in zip(coarse, shape, strict=True):
-        place = (torch.arange(size, device=noise.device) + 0.5) * (full / size)
-        # A sample and its mirror images beyond both borders.
-        images = torch.stack([place, -place, 2 * full - place])
-        kernels.append(
-            torch.exp(
-                (-0.5 * ((place[:, None] - images[:, None]) / width[..., None, None, None]) ** 2).clamp(min=-40)
-            ).sum(2)
-        )
-    return kernels[0] @ noise @ kernels[1].mT
+def spread(layout: Tensor, limits: Range) -> Tensor:
+    """Map values within [0, 1] onto `limits`."""
+    low, high = limits
+    return low + layout * (high - low)
 
 
-def _fine(values: Tensor, shape: Shape) -> Tensor:
-    return functional.interpolate(values, shape, mode="bilinear")
+def _smoothing(size: int, length: int, deviation: Tensor) -> Tensor:
+    """(batch, masks, size, size) Gaussian weights between `size` even points over `length` samples."""
+    place = (torch.arange(size, device=deviation.device) + 0.5) * (length / size)
+    # Each point counts again through its mirror images beyond both borders.
+    images = torch.stack([place, -place, 2 * length - place])
+    distance = place[:, None] - images[:, None]  # (3, size, size)
+    exponent = -0.5 * (distance / deviation[..., None, None, None]) ** 2  # (batch, masks, 3, size, size)
+    return exponent.clamp(min=_LOWEST_EXPONENT).exp().sum(2)
+
+
+def _smooth_noise(streams: Streams, shape: Shape, deviation: Tensor) -> Tensor:
+    """(batch, masks, rows, columns) noise on the coarse grid, smoothed by Gaussians of (batch, masks) deviations."""
+    depth, lines = shape
+    rows = max(math.ceil(depth / _COARSE), 2)
+    columns = max(math.ceil(lines / _COARSE), 2)
+    _, masks = deviation.shape
+    noise = streams.normal((masks, rows, columns))
+    return _smoothing(rows, depth, deviation) @ noise @ _smoothing(columns, lines, deviation).mT
+
+
+def _fine(coarse: Tensor, shape: Shape) -> Tensor:
+    return functional.interpolate(coarse, shape, mode="bilinear")
 
 
 def _paint(streams: Streams, masks: Tensor) -> Tensor:
-    """Give the background and each of the (batch, layers, depth, lines) masks a level; later masks lie on top."""
-    levels = streams.uniform(shape=(masks.shape[1] + 1, 1, 1))
-    layout = levels[:, 0].expand(-1, *masks.shape[2:])
-    for layer in range(masks.shape[1]):
-        layout = torch.where(masks[:, layer], levels[:, layer + 1], layout)
-    return layout
+    """Overlay the first one to four of the (batch, masks, depth, lines) masks on a background, each at some level."""
+    is_used = torch.arange(_MASKS, device=streams.device) < streams.uniform(0, _MASKS, (1,))  # (batch, masks)
+    masks = masks & is_used[..., None, None]
+    background, *levels = streams.uniform(shape=(1 + _MASKS, 1, 1)).unbind(1)
+    painted = background
+    for mask, level in zip(masks.unbind(1), levels, strict=True):
+        painted = torch.where(mask, level, painted)
+    return painted
 
 
-def _used(streams: Streams) -> Tensor:
-    """(batch, layers, 1, 1): true for the first one to four layers."""
-    return (torch.arange(_LAYERS, device=streams.device) < streams.uniform(0, _LAYERS, (1,)))[..., None, None]
-
-
-def blobs(streams: Streams, shape: Shape, widths: tuple[float, float] = (8, 32)) -> Tensor:
-    """One to four overlaid masks of thresholded smooth noise, each covering 10-50%."""
-    noise = smooth_noise(streams, shape, streams.uniform(*widths, (_LAYERS,)))
-    ranked = noise[..., ::2, ::2].flatten(2).sort().values
-    threshold = ranked.gather(2, (streams.uniform(0.5, 0.9, (_LAYERS, 1)) * ranked.shape[2]).long())
-    return _paint(streams, (_fine(noise - threshold[..., None], shape) > 0) & _used(streams))
-
-
-def _turned(streams: Streams, shape: Shape, spread: float) -> tuple[Tensor, Tensor]:
-    """(batch, layers, depth, lines) coordinates about random centres, turned by up to `spread` radians."""
-    depth, lines = (torch.arange(size, device=streams.device) for size in shape)
-    down = depth[:, None] - streams.uniform(0, shape[0], (_LAYERS, 1, 1))
-    across = lines - streams.uniform(0, shape[1], (_LAYERS, 1, 1))
-    angle = streams.uniform(-spread, spread, (_LAYERS, 1, 1))
-    return down * angle.cos() + across * angle.sin(), across * angle.cos() - down * angle.sin()
-
-
-def lesions(streams: Streams, shape: Shape) -> Tensor:
-    """One to four ellipses, from a few samples across to most of the frame."""
-    down, across = _turned(streams, shape, math.pi)
-    radius = streams.log_uniform(6, 0.5 * max(min(shape), 14), (_LAYERS, 1, 1))
-    inside = down**2 + (across * streams.log_uniform(0.5, 2, (_LAYERS, 1, 1))) ** 2 < radius**2
-    return _paint(streams, inside & _used(streams))
-
-
-def layers(streams: Streams, shape: Shape) -> Tensor:
-    """One to four bands, thin or thick, curved, and mostly lying across the beam."""
-    down, across = _turned(streams, shape, math.pi / 2)
-    flat, along = _turned(streams, shape, 0.3)
-    lying = streams.chance(0.7, (1, 1, 1))
-    bend = streams.normal((_LAYERS, 1, 1)) * 0.001
-    distance = torch.where(lying, flat + bend * along**2, down + bend * across**2)
-    return _paint(streams, (distance.abs() < streams.log_uniform(3, 100, (_LAYERS, 1, 1))) & _used(streams))
-
-
-def gradient(streams: Streams, shape: Shape) -> Tensor:
-    """A smooth change between two levels."""
-    noise = _fine(smooth_noise(streams, shape, streams.uniform(0.15, 0.8, (1,)) * max(shape)), shape)[:, 0]
-    low, high = noise.amin((1, 2), keepdim=True), noise.amax((1, 2), keepdim=True)
-    return torch.lerp(
-        streams.uniform(shape=(1, 1)), streams.uniform(shape=(1, 1)), (noise - low) / (high - low + 1e-12)
-    )
-
-
-def uniform(streams: Streams, shape: Shape) -> Tensor:
-    """One level everywhere."""
-    return streams.uniform(shape=(1, 1)).expand(-1, *shape)
+def blobs(streams: Streams, shape: Shape, deviations: Range = _BLOB_DEVIATIONS) -> Tensor:
+    """Masks of thresholded smooth noise."""
+    noise = _smooth_noise(streams, shape, streams.uniform(*deviations, (_MASKS,)))
+    # Neighbours in smooth noise are alike, so a quarter of its points give its quantiles.
+    ranked = noise[..., ::2, ::2].flatten(2).sort().values  # (batch, masks, points)
+    quantile = streams.uniform(*_BLOB_QUANTILES, (_MASKS, 1))
+    threshold = ranked.gather(2, (quantile * ranked.shape[2]).long())
+    return _paint(streams, _fine(noise - threshold[..., None], shape) > 0)
 
 
 def fine_blobs(streams: Streams, shape: Shape) -> Tensor:
     """`blobs` of half the size."""
-    return blobs(streams, shape, (4, 16))
+    return blobs(streams, shape, _FINE_BLOB_DEVIATIONS)
 
 
-KINDS = {kind.__name__: kind for kind in (blobs, fine_blobs, lesions, layers, gradient, uniform)}
+class _Axes(NamedTuple):
+    """(batch, masks, depth, lines) coordinates."""
+
+    down: Tensor
+    across: Tensor
+
+
+def _random_axes(streams: Streams, shape: Shape, tilt: float) -> _Axes:
+    """For each mask, about a random centre and turned by up to `tilt` radians either way."""
+    depth, lines = shape
+    down = torch.arange(depth, device=streams.device)[:, None] - streams.uniform(0, depth, _PER_MASK)
+    across = torch.arange(lines, device=streams.device) - streams.uniform(0, lines, _PER_MASK)
+    angle = streams.uniform(-tilt, tilt, _PER_MASK)
+    cos, sin = angle.cos(), angle.sin()
+    return _Axes(down=down * cos + across * sin, across=across * cos - down * sin)
+
+
+def lesions(streams: Streams, shape: Shape) -> Tensor:
+    """Ellipses, from a few samples across to most of the frame."""
+    axes = _random_axes(streams, shape, tilt=math.pi)
+    largest_radius = max(min(shape), _LEAST_ROOM) / 2
+    radius = streams.log_uniform(_SMALLEST_RADIUS, largest_radius, _PER_MASK)
+    aspect = streams.log_uniform(*_LESION_ASPECTS, _PER_MASK)
+    return _paint(streams, axes.down**2 + (axes.across * aspect) ** 2 < radius**2)
+
+
+def layers(streams: Streams, shape: Shape) -> Tensor:
+    """Bands, thin or thick, curved, and mostly lying across the beam."""
+    turned = _random_axes(streams, shape, tilt=math.pi / 2)
+    lying = _random_axes(streams, shape, tilt=_LYING_TILT)
+    is_lying = streams.chance(_LYING_CHANCE, (1, 1, 1))
+    bend = streams.normal(_PER_MASK) * _BEND
+    from_middle = torch.where(is_lying, lying.down + bend * lying.across**2, turned.down + bend * turned.across**2)
+    half_thickness = streams.log_uniform(*_BAND_HALF_THICKNESSES, _PER_MASK)
+    return _paint(streams, from_middle.abs() < half_thickness)
+
+
+def gradient(streams: Streams, shape: Shape) -> Tensor:
+    """A smooth change between two levels."""
+    deviation = streams.uniform(*_GRADIENT_DEVIATIONS, (1,)) * max(shape)
+    noise = _fine(_smooth_noise(streams, shape, deviation), shape)[:, 0]
+    low, high = noise.amin((1, 2), keepdim=True), noise.amax((1, 2), keepdim=True)
+    progress = (noise - low) / (high - low + 1e-12)  # flat noise must not give 0 / 0
+    first_level = streams.uniform(shape=PER_FRAME)
+    last_level = streams.uniform(shape=PER_FRAME)
+    return torch.lerp(first_level, last_level, progress)
+
+
+def uniform(streams: Streams, shape: Shape) -> Tensor:
+    """One level everywhere."""
+    return streams.uniform(shape=PER_FRAME).expand(-1, *shape)
+
+
+KINDS: dict[str, Callable[[Streams, Shape], Tensor]] = {
+    "blobs": blobs,
+    "fine_blobs": fine_blobs,
+    "lesions": lesions,
+    "layers": layers,
+    "gradient": gradient,
+    "uniform": uniform,
+}
 
 
 def layout(streams: Streams, shape: Shape, shares: dict[str, float]) -> Tensor:
     """A layout for each sample, of a kind from `KINDS` that its key picks with the given shares."""
-    edges = list(accumulate(shares.values()))
-    choices = [bisect(edges, key / 2**63 * edges[-1]) for key in streams.keys]
-    out = torch.empty(len(streams), *shape, device=streams.device)
+    depth, lines = shape
+    ends = list(accumulate(shares.values()))
+    # A key is a uniform number already, and reading it needs nothing back from the device.
+    choices = [bisect(ends, key / 2**KEY_BITS * ends[-1]) for key in streams.keys]
+    layouts = torch.empty(len(streams), depth, lines, device=streams.device)
     for number, name in enumerate(shares):
         rows = [row for row, choice in enumerate(choices) if choice == number]
         if rows:
-            out[rows] = KINDS[name](streams.child(name, rows), shape)
-    return out
+            layouts[rows] = KINDS[name](streams.child(name, rows), (depth, lines))
+    return layouts
