@@ -27,18 +27,20 @@ class Network(nn.Module):
     trained: tuple[str, ...] = ()
     """The stages that have been trained, in order."""
     arguments: dict[str, Any]
+    """What the constructor was given, by name and with its defaults, which a model file records."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         Network.registry[cls.__name__] = cls
 
     def __new__(cls, *values: Any, **named: Any) -> Self:
+        """Record the `arguments` here, so that no subclass has to."""
         network = super().__new__(cls)
         bound = inspect.signature(network.__init__).bind_partial(*values, **named)  # type: ignore[misc]
         bound.apply_defaults()
-        network.__dict__["arguments"] = {
-            name: value for name, value in bound.arguments.items() if name not in ("args", "kwargs")
-        }
+        # A subclass without a constructor of its own shows those of `nn.Module`, which are no settings.
+        arguments = {name: value for name, value in bound.arguments.items() if name not in ("args", "kwargs")}
+        network.__dict__["arguments"] = arguments  # past `nn.Module.__setattr__`, since the module is not set up yet
         return network
 
     def prepare(self, batch: Batch) -> Batch:
@@ -52,7 +54,9 @@ class Network(nn.Module):
 
     def mark_trained(self, stage: str) -> None:
         """Record a stage as trained. That outdates the last stage, which builds on it."""
-        done = {*self.trained, stage} - ({self.stages[-1]} - {stage})
+        done = set(self.trained)
+        done.discard(self.stages[-1])
+        done.add(stage)
         self.trained = tuple(name for name in self.stages if name in done)
 
     def for_prediction(self) -> Self:
@@ -67,6 +71,7 @@ class Network(nn.Module):
         return self
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
+        """The output of a stage, by default the answering one, for what `prepare` made."""
         raise NotImplementedError
 
 
@@ -92,7 +97,8 @@ class Mapper(Network):
     """Maps a frame to (batch, outputs, rows, columns), on any even grid over the frame."""
 
     outputs: tuple[str, ...]
+    """Names of the maps, in the order of their channels."""
     multiple: int = 1
     """Frames are padded to a multiple of this."""
     reach: int = 256
-    """How far away a sample can affect a result, which sets the overlap of tiles."""
+    """From how many samples away one can affect a result, which sets the overlap of tiles."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from functools import reduce
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -11,17 +11,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from qusnet.batch import Batch
+from qusnet.batch import Batch, map_batch
 
 _Module = TypeVar("_Module", bound=nn.Module)
+
+_DEPTH, _LINES = -2, -1
+_REFLECTIONS = ((), (_LINES,), (_DEPTH,), (_DEPTH, _LINES))
+
+# How the filters of `Refocus` start. Frequencies are in cycles per resolution cell.
+_DESIGN_SIZE = 32  # frequencies along each axis, well above any filter's size
+_STRONGEST_CHIRP = 2.5  # half turns of phase at a lateral frequency of 1
+_MILD_BOOST, _EXTRA_BOOST = 0.6, 1.2  # ln gain per squared frequency; every other filter has the extra
+_BOOSTED_UP_TO = 0.7  # squared frequency
+_JITTER = 0.01  # standard deviation of the noise that is added to each weight
 
 
 def conv_block(
     inputs: int, outputs: int, stride: int | tuple[int, int] = 1, size: int | tuple[int, int] = 3
 ) -> nn.Sequential:
-    """Convolution, batch norm and ReLU."""
+    """Convolution, batch norm and ReLU. With an odd `size`, only the stride changes the frame's size."""
     height, width = (size, size) if isinstance(size, int) else size
-    convolution = nn.Conv2d(inputs, outputs, (height, width), stride, (height // 2, width // 2), bias=False)
+    padding = (height // 2, width // 2)
+    convolution = nn.Conv2d(inputs, outputs, (height, width), stride=stride, padding=padding, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -30,8 +41,10 @@ class Residual(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(conv_block(inputs, outputs), *conv_block(outputs, outputs)[:2])
-        self.skip = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1, bias=False)
+        first = conv_block(inputs, outputs)
+        convolution, norm, _ = conv_block(outputs, outputs)  # its ReLU comes after the skip is added
+        self.body = nn.Sequential(first, convolution, norm)
+        self.skip = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, kernel_size=1, bias=False)
 
     def forward(self, values: Tensor) -> Tensor:
         return (self.body(values) + self.skip(values)).relu_()
@@ -40,8 +53,9 @@ class Residual(nn.Module):
 def folded(network: _Module) -> _Module:
     """A copy of a network in evaluation mode, with each batch norm folded into the convolution before it."""
     network = deepcopy(network)
-    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
-        for place in reversed(range(1, len(layers))):
+    sequences = [module for module in network.modules() if isinstance(module, nn.Sequential)]
+    for layers in sequences:
+        for place in reversed(range(1, len(layers))):  # from the end, so that a deletion moves none still to come
             convolution, norm = layers[place - 1], layers[place]
             if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 layers[place - 1] = fuse_conv_bn_eval(convolution, norm)
@@ -51,18 +65,39 @@ def folded(network: _Module) -> _Module:
 
 def flipped(values: Tensor, axis: int) -> Tensor:
     """Frames reversed along depth (-2) or lines (-1). Reversing time conjugates a complex signal."""
-    return values.flip(axis).conj().resolve_conj() if axis == -2 else values.flip(axis)
+    reversed_values = values.flip(axis)
+    return reversed_values.conj().resolve_conj() if axis == _DEPTH else reversed_values
 
 
-def over_flips(run: Callable[[Batch], Tensor], inputs: Batch) -> Tensor:
-    """The mean result over the four reflections of the frames, which is a little more accurate than any one."""
-    results = []
-    for axes in ((), (-1,), (-2,), (-2, -1)):
-        result = run(
-            {name: reduce(flipped, axes, values) if values.ndim == 3 else values for name, values in inputs.items()}
-        )
-        results.append(result.flip(axes) if result.ndim == 4 else result)
-    return torch.stack(results).mean(0)
+def _reflected(values: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """One of a batch's tensors, which is left alone unless it is (batch, depth, lines)."""
+    if values.ndim == 3:
+        for axis in axes:
+            values = flipped(values, axis)
+    return values
+
+
+def over_flips(classify: Callable[[Batch], Tensor], patches: Batch) -> Tensor:
+    """The mean logits over the four reflections of the patches, which are a little more accurate than any one's."""
+    logits = []
+    for axes in _REFLECTIONS:
+        logits.append(classify(map_batch(partial(_reflected, axes=axes), patches)))
+    return torch.stack(logits).mean(0)
+
+
+def _chirps(filters: int, size: tuple[int, int], samples_per_cell: float, sharpening: float) -> Tensor:
+    """(filters, *size) complex kernels, whose lateral chirps run evenly from one sign of defocus to the other."""
+    frequency = torch.fft.fftfreq(_DESIGN_SIZE) * samples_per_cell
+    radius_squared = frequency[:, None] ** 2 + frequency**2  # (down, across)
+    boost = (torch.arange(filters) % 2 * _EXTRA_BOOST + _MILD_BOOST)[:, None, None]
+    cut_off = radius_squared**3  # beyond a cycle per cell there is little but noise
+    log_gain = sharpening * boost * radius_squared.clamp(max=_BOOSTED_UP_TO) - cut_off
+    chirp = torch.linspace(-1, 1, filters)[:, None, None] * _STRONGEST_CHIRP * math.pi
+    response = torch.polar(log_gain.exp(), chirp * frequency**2)  # (filters, down, across)
+
+    height, width = size
+    centred = torch.fft.ifft2(response).roll((height // 2, width // 2), (1, 2))
+    return centred[:, :height, :width]
 
 
 class Refocus(nn.Module):
@@ -74,20 +109,20 @@ class Refocus(nn.Module):
 
     def __init__(self, filters: int, size: tuple[int, int], samples_per_cell: float, sharpening: float = 1.0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(2, filters, *size))
+        self.filters = filters
+        self.weight = nn.Parameter(torch.empty(2, filters, *size))  # real and imaginary parts
         if self.weight.is_meta:  # being loaded from a file; arithmetic here would import torch's compiler
             return
-        down, across = (torch.fft.fftfreq(32) * samples_per_cell for _ in range(2))
-        radius = down[:, None] ** 2 + across**2  # squared cycles per cell
-        chirp = torch.linspace(-1, 1, filters)[:, None, None] * 2.5 * math.pi
-        sharpen = (torch.arange(filters) % 2 * 1.2 + 0.6)[:, None, None]
-        response = torch.polar((sharpening * sharpen * radius.clamp(max=0.7) - radius**3).exp(), chirp * across**2)
-        kernels = torch.fft.ifft2(response).roll((size[0] // 2, size[1] // 2), (1, 2))[:, : size[0], : size[1]]
+        kernels = _chirps(filters, size, samples_per_cell, sharpening)
         weight = torch.view_as_real(kernels).movedim(3, 0).contiguous()
-        self.weight.data = weight + 0.01 * torch.randn_like(weight)
+        self.weight.data = weight + _JITTER * torch.randn_like(weight)
 
     def forward(self, signal: Tensor) -> Tensor:
-        real, imaginary = self.weight / self.weight.square().sum((0, 2, 3), keepdim=True).sqrt()
-        weight = torch.cat([torch.stack([real, -imaginary], 1), torch.stack([imaginary, real], 1)])
-        filtered = functional.conv2d(torch.view_as_real(signal).movedim(3, 1), weight, padding="same").float()
-        return filtered.contiguous().square().unflatten(1, (2, -1)).sum(1)
+        energy = self.weight.square().sum((0, 2, 3), keepdim=True)
+        real, imaginary = self.weight / energy.sqrt()
+        # One real convolution does the complex one: (a + jb)(x + jy) = (ax - by) + j(bx + ay).
+        to_real = torch.stack([real, -imaginary], 1)  # (filters, 2, *size)
+        to_imaginary = torch.stack([imaginary, real], 1)
+        parts = torch.view_as_real(signal).movedim(3, 1)  # (batch, 2, depth, lines)
+        filtered = functional.conv2d(parts, torch.cat([to_real, to_imaginary]), padding="same").float()
+        return filtered.contiguous().square().unflatten(1, (2, self.filters)).sum(1)

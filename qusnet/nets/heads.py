@@ -1,21 +1,34 @@
 """Classical classifiers. scikit-learn fits them; they predict as torch modules, so their files hold only tensors."""
 
 import warnings
-from collections.abc import Iterator
-from itertools import product
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from qusnet.arrays import Array
+
+_CONSTANT = 1e-12  # a feature whose deviation is below this fraction of its mean varies only by rounding
+_LEAST_VARIANCE = 1e-9  # of a standardised feature within a class, so that constant features give finite logits
+_TREES = 300
+_LEAST_PROBABILITY = 1e-4  # so that a unanimous forest has a finite logit
+_HIDDEN_UNITS = 32
+_MOST_ITERATIONS = 100  # stopping early also regularises
+
 
 class Head(nn.Module):
-    """Maps (batch, features) to (batch,) logits. `fit` standardises the features itself."""
+    """Maps (batch, features) to (batch,) logits. `fit` standardises the features itself.
+
+    A subclass has `_fit`, which returns arrays by name, and `_logits`, which finds them as its own buffers.
+    """
 
     tuning: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    """The values to try of each setting."""
     tensors: ClassVar[tuple[str, ...]]
+    """The names of what `_fit` returns."""
     mean: Tensor
     deviation: Tensor
 
@@ -25,13 +38,16 @@ class Head(nn.Module):
             self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
 
     @classmethod
-    def candidates(cls) -> Iterator[dict[str, Any]]:
-        """Every combination of the settings to tune."""
-        return (dict(zip(cls.tuning, values, strict=True)) for values in product(*cls.tuning.values()))
+    def candidates(cls) -> Iterable[dict[str, Any]]:
+        """Every combination of the settings to tune; one empty combination if there are none."""
+        from sklearn.model_selection import ParameterGrid  # slow to import, and maps never need it
+
+        return ParameterGrid(cls.tuning)
 
     def fit(self, features: NDArray, labels: NDArray, seed: int = 0, **settings: Any) -> "Head":
+        """Fit to (samples, features) values and (samples,) labels of 0 and 1."""
         mean, deviation = features.mean(0), features.std(0)
-        deviation = np.where(deviation > 1e-12 * np.abs(mean), deviation, 1)
+        deviation = np.where(deviation > _CONSTANT * np.abs(mean), deviation, 1)
         fitted = self._fit((features - mean) / deviation, labels.astype(int), seed, **settings)
         for name, values in {"mean": mean, "deviation": deviation, **fitted}.items():
             setattr(self, name, torch.tensor(np.asarray(values, np.float64), device=self.mean.device))
@@ -66,14 +82,14 @@ class NaiveBayes(Head):
         from sklearn.naive_bayes import GaussianNB
 
         model = GaussianNB().fit(features, labels)
-        return {"centres": model.theta_, "variances": np.maximum(model.var_, 1e-9), "priors": model.class_prior_}
+        variances = np.maximum(model.var_, _LEAST_VARIANCE)
+        return {"centres": model.theta_, "variances": variances, "priors": model.class_prior_}
 
     def _logits(self, features: Tensor) -> Tensor:
-        joint = (
-            self.priors.log()
-            - ((features[:, None] - self.centres) ** 2 / self.variances + self.variances.log()).sum(2) / 2
-        )
-        return joint[:, 1] - joint[:, 0]
+        squared_scores = (features[:, None] - self.centres) ** 2 / self.variances  # (batch, classes, features)
+        log_likelihood = -(squared_scores + self.variances.log()).sum(2) / 2  # but for a constant
+        negative, positive = (self.priors.log() + log_likelihood).unbind(1)
+        return positive - negative
 
 
 class SVM(Head):
@@ -102,11 +118,40 @@ class SVM(Head):
         }
 
     def _logits(self, features: Tensor) -> Tensor:
-        return 2 * (torch.exp(-self.gamma * torch.cdist(features, self.vectors) ** 2) @ self.weights + self.bias)
+        kernel = torch.exp(-self.gamma * torch.cdist(features, self.vectors) ** 2)  # (batch, support vectors)
+        return 2 * (kernel @ self.weights + self.bias)
+
+
+class _Nodes(NamedTuple):
+    """The columns of a forest's table, in their stored order; arrays as it is made, and tensors as it is read.
+
+    A sample goes to the row `left` if its `feature` is at most the `threshold`, and otherwise to the row `right`.
+    """
+
+    feature: Array
+    threshold: Array
+    left: Array
+    right: Array
+    probability: Array
+
+
+def _node_table(tree: Any, first_row: int) -> NDArray:
+    """The (nodes, 5) rows of one of scikit-learn's trees, which start at `first_row` of the forest's table."""
+    is_leaf = tree.children_left < 0
+    # A leaf leads to itself, so that every tree can be walked for the same number of steps.
+    itself = np.arange(tree.node_count)
+    nodes = _Nodes(
+        feature=np.where(is_leaf, 0, tree.feature),
+        threshold=tree.threshold,
+        left=first_row + np.where(is_leaf, itself, tree.children_left),
+        right=first_row + np.where(is_leaf, itself, tree.children_right),
+        probability=tree.value[:, 0, 1],  # of (nodes, outputs, classes)
+    )
+    return np.stack(nodes, 1)
 
 
 class Forest(Head):
-    """A random forest, stored as one table of nodes: feature, threshold, left child, right child, probability."""
+    """A random forest, stored as one table of `_Nodes`, the row of each tree's root, and the greatest depth."""
 
     tuning: ClassVar = {"max_depth": (4, 8, None)}
     tensors = ("nodes", "roots", "depth")
@@ -117,30 +162,29 @@ class Forest(Head):
     def _fit(self, features: NDArray, labels: NDArray, seed: int, **settings: Any) -> dict[str, Any]:
         from sklearn.ensemble import RandomForestClassifier
 
-        forest = RandomForestClassifier(**{"n_estimators": 300, **settings}, random_state=seed).fit(features, labels)
+        settings.setdefault("n_estimators", _TREES)
+        forest = RandomForestClassifier(random_state=seed, **settings).fit(features, labels)
         trees = [estimator.tree_ for estimator in forest.estimators_]
-        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        tables = []
-        for root, tree in zip(roots, trees, strict=True):
-            # A leaf leads to itself, so that every tree can be walked for the same number of steps.
-            children = [
-                np.where(side < 0, np.arange(tree.node_count), side) + root
-                for side in (tree.children_left, tree.children_right)
-            ]
-            tables.append(np.stack([np.maximum(tree.feature, 0), tree.threshold, *children, tree.value[:, 0, 1]], 1))
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum(sizes) - sizes
+        tables = [_node_table(tree, root) for tree, root in zip(trees, roots, strict=True)]
         return {"nodes": np.concatenate(tables), "roots": roots, "depth": [max(tree.max_depth for tree in trees)]}
 
+    def _at(self, rows: Tensor) -> _Nodes:
+        return _Nodes(*self.nodes[rows.long()].unbind(-1))
+
     def _logits(self, features: Tensor) -> Tensor:
-        node = self.nodes[self.roots.long()].expand(len(features), -1, -1)
-        for _ in range(min(int(self.depth), len(self.nodes))):
-            # scikit-learn compares in single precision.
-            left = features.float().gather(1, node[..., 0].long()) <= node[..., 1]
-            node = self.nodes[torch.where(left, node[..., 2], node[..., 3]).long()]
-        return node[..., 4].mean(1).logit(1e-4)
+        features = features.float()  # scikit-learn compares in single precision
+        steps = min(int(self.depth), len(self.nodes))  # no tree is deeper than that, whatever a damaged file claims
+        node = self._at(self.roots.expand(len(features), -1))  # (batch, trees)
+        for _ in range(steps):
+            goes_left = features.gather(1, node.feature.long()) <= node.threshold
+            node = self._at(torch.where(goes_left, node.left, node.right))
+        return node.probability.mean(1).logit(_LEAST_PROBABILITY)
 
 
 class Perceptron(Head):
-    """One hidden layer of 32 tanh units."""
+    """One hidden layer of tanh units."""
 
     tuning: ClassVar = {"alpha": (0.1, 10)}
     tensors = ("hidden", "hidden_bias", "output", "bias")
@@ -153,18 +197,23 @@ class Perceptron(Head):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        model = MLPClassifier((32,), "tanh", solver="lbfgs", max_iter=100, random_state=seed, **settings)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early also regularises
+        model = MLPClassifier(
+            hidden_layer_sizes=(_HIDDEN_UNITS,),
+            activation="tanh",
+            solver="lbfgs",
+            max_iter=_MOST_ITERATIONS,
+            random_state=seed,
+            **settings,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(features, labels)
-        return {
-            "hidden": model.coefs_[0],
-            "hidden_bias": model.intercepts_[0],
-            "output": model.coefs_[1][:, 0],
-            "bias": model.intercepts_[1],
-        }
+        hidden, output = model.coefs_
+        hidden_bias, bias = model.intercepts_
+        return {"hidden": hidden, "hidden_bias": hidden_bias, "output": output[:, 0], "bias": bias}
 
     def _logits(self, features: Tensor) -> Tensor:
-        return (features @ self.hidden + self.hidden_bias).tanh() @ self.output + self.bias
+        activations = (features @ self.hidden + self.hidden_bias).tanh()
+        return activations @ self.output + self.bias
 
 
 HEADS: dict[str, type[Head]] = {"bayes": NaiveBayes, "svm": SVM, "forest": Forest, "mlp": Perceptron}

@@ -20,14 +20,16 @@ from qusnet.nets.base import Network
 MODEL_FILE = "model.safetensors"
 SHIPPED = Path(__file__).parent / "weights"
 
+_RECORD_KEY = "qusnet"  # within a file's metadata
+_LONGEST_REASON = 200  # characters; torch lists every tensor that does not fit
+
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any]) -> None:
     """Write tensors with a versioned JSON record, atomically."""
-    metadata = {"qusnet": json.dumps({"format": formats.MODEL.version, "version": __version__, **record})}
+    versioned = {"format": formats.MODEL.version, "version": __version__, **record}
+    on_cpu = {name: values.detach().cpu().contiguous() for name, values in tensors.items()}
     with new_file(path) as scratch:
-        scratch.write_bytes(
-            save({name: values.detach().cpu().contiguous() for name, values in tensors.items()}, metadata)
-        )
+        scratch.write_bytes(save(on_cpu, metadata={_RECORD_KEY: json.dumps(versioned)}))
 
 
 def model_path(source: str | Path) -> Path:
@@ -54,7 +56,9 @@ def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]
     path = model_path(source)
     try:
         with safe_open(path, "pt") as file:
-            record = json.loads((file.metadata() or {})["qusnet"])
+            metadata = file.metadata() or {}
+            record = json.loads(metadata[_RECORD_KEY])
+            # Copies, so that nothing depends on the file once it is closed.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         version = record["format"]
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -64,6 +68,7 @@ def read_tensors(source: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]
 
 
 def save_network(network: Network, path: Path) -> None:
+    """Write what `load_network` reads."""
     record = {"network": type(network).__name__, "arguments": network.arguments, "trained": network.trained}
     write_tensors(path, network.state_dict(), record)
 
@@ -73,17 +78,15 @@ def load_network(source: str | Path) -> Network:
     tensors, record = read_tensors(source)
     if "network" not in record:
         raise InputError(f"{source} is a cohort classifier, which makes no maps; apply it with `qusnet predict`")
-    if record["network"] not in Network.registry:
-        raise InputError(
-            f"{source} holds a {record['network']!r}; import the module that defines that class before loading it"
-        )
+    name = record["network"]
+    if name not in Network.registry:
+        raise InputError(f"{source} holds a {name!r}; import the module that defines that class before loading it")
     try:
         with torch.device("meta"):  # the file's own tensors are all that is allocated, whatever its arguments claim
-            network = Network.registry[record["network"]](**record["arguments"])
+            network = Network.registry[name](**record["arguments"])
         network.load_state_dict(tensors, assign=True)
         network.trained = tuple(record["trained"])
     except (RuntimeError, TypeError, KeyError) as error:
-        raise InputError(
-            f"{source} does not fit a {record['network']}: {' '.join(str(error).split())[:200]}"
-        ) from error
+        one_line = " ".join(str(error).split())
+        raise InputError(f"{source} does not fit a {name}: {one_line[:_LONGEST_REASON]}") from error
     return network.eval()
