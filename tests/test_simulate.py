@@ -191,9 +191,15 @@ def test_mixed_scenes_follow_their_truth(independent):
     assert torch.equal(batch["hk_log10_alpha"].isnan(), ~batch["valid"])
     assert not batch["signal"][~batch["valid"]].any()
     assert torch.equal(batch["signal"].imag.flatten(1).any(1), batch["has_phase"])
-    whole = tiles(batch["valid"]).all(1)
-    found = patch_statistics(tiles(batch["signal"].abs())[whole], "nakagami_m")["nakagami_m"]
-    assert stats.spearmanr(found, tiles(batch["nakagami_m"])[whole].mean(1)).statistic > 0.6
+
+    unmasked = batch["valid"].flatten(1).all(1)
+    found = patch_statistics(tiles(batch["signal"][unmasked].abs()), "nakagami_m")["nakagami_m"]
+    true = tiles(batch["nakagami_m"][unmasked]).mean(1)
+    assert stats.pearsonr(found, true).statistic > 0.6
+    # The same within frames, which a mirrored truth would fail.
+    found, true = found.view(-1, 16), true.view(-1, 16)
+    found, true = found - found.mean(1, keepdim=True), true - true.mean(1, keepdim=True)
+    assert stats.pearsonr(found.flatten(), true.flatten()).statistic > 0.4
 
 
 def test_only_the_tumour_of_a_non_responder_differs():

@@ -207,14 +207,13 @@ def _view_moments(signal: Tensor, blocks: _Blocks, scale: _Scale, refocus: Refoc
 
 
 def _view_channels(
-    signal: Tensor, has_phase: Tensor, refocus: Refocus, *, blocks: _Blocks, scale: _Scale, level: Tensor
+    signal: Tensor, frames: Tensor | None, refocus: Refocus, *, blocks: _Blocks, scale: _Scale, level: Tensor
 ) -> tuple[Tensor, ...]:
-    """`view_levels`, `view_u` and `view_x`, which are worked out only for the frames that have a phase."""
+    """`view_levels`, `view_u` and `view_x`, which are worked out only for the `frames` of these numbers, if any."""
     batch, _, rows, columns = level.shape
     views = len(WHITENING_FLOORS) + refocus.filters
     channels = level.new_zeros(batch, 3 * views, rows, columns)
-    if signal.is_complex() and has_phase.any():
-        frames = has_phase.nonzero()[:, 0]
+    if frames is not None:
         own_blocks = _Blocks(valid=blocks.valid[frames], share=blocks.share[frames])
         own_scale = _Scale(local_level=scale.local_level[frames], unit=scale.unit[frames])
         seen = _view_moments(signal[frames], own_blocks, own_scale, refocus)
@@ -258,8 +257,9 @@ def speckle_inputs(batch: Batch, refocus: Refocus) -> SpeckleInputs:
         return values[..., None, None].expand(-1, -1, *share.shape[2:])
 
     has_phase = batch.get("has_phase", torch.full((len(signal),), signal.is_complex(), device=signal.device))
+    with_phase = has_phase.nonzero()[:, 0] if signal.is_complex() and has_phase.any() else None
     view_levels, view_u, view_x = _view_channels(
-        signal, has_phase, refocus, blocks=blocks, scale=scale, level=moments.level
+        signal, with_phase, refocus, blocks=blocks, scale=scale, level=moments.level
     )
     return SpeckleInputs(
         level=moments.level,
