@@ -18,7 +18,7 @@ class Quantity:
     Attributes:
         label: For axes and headings.
         gain_power: The value is proportional to this power of the scanner's gain. Its unit is then the scan's own.
-        own_unit: Of a value that gain leaves alone, if it has one.
+        own_unit: Of any other value, if it has one. Gain shifts a value in ln amplitude, and leaves the rest alone.
         limits: Of its colours, so that pictures compare; without them each picture spans its own values.
         answers: What a network may answer: a little more than simulated scenes span, with amplitudes in units of the
             frame's mean. Anything beyond that is extrapolation.

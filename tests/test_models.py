@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import SHARED, hk, needs_scans, rf_of, speckle
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
@@ -142,6 +142,7 @@ def test_a_fault_in_one_place_leaves_the_rest_of_the_map(maps, density, kind, fa
         assert abs(found.mean() - wanted.mean()) < 0.15
 
 
+@example(seed=47, decades=12, zeros=0.6)  # its few even blocks suggest a depth gain of 80 decades
 @given(seed=st.integers(0, 99), decades=st.sampled_from([0, 3, 12]), zeros=st.sampled_from([0, 0.1, 0.6]))
 @pytest.mark.parametrize("kind", [np.abs, np.conj])
 def test_no_input_makes_a_network_run_wild(maps, density, kind, seed, decades, zeros):

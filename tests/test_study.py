@@ -9,7 +9,7 @@ from qusnet import Scan
 from qusnet.report.law_study import write_study
 from qusnet.scan import chunks
 from qusnet.scan import scan as scan_module
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.study import bands, comparison
 from qusnet.study.histograms import envelope_histogram
 from qusnet.study.law_study import Study

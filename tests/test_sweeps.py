@@ -154,6 +154,7 @@ WandbTracker("p", None, False, False).start({{"name": "n"}}, pathlib.Path(), Non
     environment = os.environ | {"NETRC": str(tmp_path / "netrc"), "WANDB_CONFIG_DIR": str(tmp_path)}
     environment["WANDB_MODE"] = "offline" if "offline" in login else "online"
     environment["WANDB_SILENT"] = "true"  # or it would ask the server for a name to greet
+    environment |= {"HTTPS_PROXY": "http://127.0.0.1:9", "NO_PROXY": ""}  # should it ever try, it reaches nobody
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
     online = login in ("default host", "own server")
     assert f"mode {'online' if online else 'offline'}" in result.stdout, result.stderr

@@ -9,7 +9,7 @@ from qusnet.cli import options as shared
 from qusnet.errors import InputError
 
 if TYPE_CHECKING:
-    from qusnet.scan.cohort import Entry
+    from qusnet.scan.entry import Entry
 
 
 def _labels(text: str) -> dict[str, str]:

@@ -9,7 +9,6 @@ from qusnet.mapping.patches import classify_patches
 from qusnet.mapping.pipeline import Chunk, MapSource
 from qusnet.mapping.tiles import regress_tiles
 from qusnet.nets.base import Classifier, Mapper, Network
-from qusnet.quantities import quantity_of
 from qusnet.scan.grid import Grid, pick_frames, resample
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
@@ -82,8 +81,8 @@ class NetworkSource(MapSource):
             assert isinstance(network, Mapper)
             maps = regress_tiles(network, batch, self._scan.shape[1:])
         for name, values in maps.items():
-            if power := quantity_of(name).gain_power:  # predicted in units of the frame's mean amplitude
-                values = values * frames.envelope_or_nan.double().nanmean((1, 2), keepdim=True) ** power
+            if name == "hk_sigma":  # trained, and so predicted, in units of the frame's mean amplitude
+                values = values * frames.envelope_or_nan.double().nanmean((1, 2), keepdim=True)
             if frames.valid is not None:
                 values = blank(values, ~frames.valid)
             maps[name] = values[:, :: chunk.stride[1], :: chunk.stride[2]]

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from qusnet.batch import Batch
 from qusnet.nets.base import Classifier
+from qusnet.stats.batching import AtOnce
 
-_SAMPLES_ON_CPU, _SAMPLES_ON_GPU = 1 << 18, 1 << 23  # of patches at once; their activations take about 1 kB a sample
+_SAMPLES = AtOnce(1 << 18, times_on_gpu=32)  # of patches; their activations take about 1 kB a sample
 _LITTLE_LARGER = 1.3  # a frame within this many patch lengths is read whole, by a network that can
 _WELL_AVERAGED = 8  # patches over each sample; from here on, averaging over reflections too adds nothing
 _FALL_OFF = 24  # of the Gaussian weight across a patch: its edges count 1/400 of its centre
@@ -54,7 +55,7 @@ def _probabilities(network: Classifier, batch: Batch, down: _Patches, across: _P
 
     probabilities = torch.full((len(valid), len(down.starts), len(across.starts)), torch.nan, device=valid.device)
     read = network.once if down.cover * across.cover >= _WELL_AVERAGED else network
-    at_once = max((_SAMPLES_ON_GPU if valid.is_cuda else _SAMPLES_ON_CPU) // (down.size * across.size), 1)
+    at_once = _SAMPLES.items(valid.device, each=down.size * across.size)
     for candidates in torch.ones_like(probabilities).nonzero().split(at_once):
         places = candidates[cut(valid, candidates).flatten(1).all(1)]
         if len(places):

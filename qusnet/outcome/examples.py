@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qusnet.outcome.feature_table import slices_of
 from qusnet.outcome.features import IMAGES, FeatureSettings, TumourSlice
 from qusnet.outcome.labels import Classes
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.texture import fractal_dimension, lacunarity_map
 
 

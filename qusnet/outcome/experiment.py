@@ -16,7 +16,7 @@ from qusnet.outcome.model import OutcomeModel, prediction_tables
 from qusnet.outcome.recipe import FeatureSet, Recipe
 from qusnet.outcome.scoring import Scorecard, scorecard
 from qusnet.outcome.validation import TUMOUR_AUC, Validation, ValidationPlan, cross_validate
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.leaks import check_no_shared_frames, check_spellings
 from qusnet.tables import write_csv
 

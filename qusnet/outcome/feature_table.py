@@ -20,7 +20,7 @@ from qusnet.files import clear_old_scratch, write_json
 from qusnet.mapping.model import load_model
 from qusnet.naming import distinct_names
 from qusnet.outcome.features import FeatureSettings, TumourSlice
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.scan import Scan
 
 IDENTITY = ("scan", "frame", "patient", "lesion", "label")

@@ -17,7 +17,8 @@ from qusnet.mapping.windows import check_window as check_parametric_window
 from qusnet.mapping.windows import window_maps
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
-from qusnet.texture.fractal import check_window, fractal_dimension, masked_moments, mirror
+from qusnet.stats.windows import mirror
+from qusnet.texture.fractal import check_window, fractal_dimension, masked_moments
 from qusnet.texture.harmonics import check_bands, harmonic_bands
 from qusnet.texture.packets import packet_levels
 

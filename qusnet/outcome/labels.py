@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qusnet.errors import InputError, unknown
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.names import label_key, patient_key
 
 MIN_PATIENTS = 3

@@ -103,7 +103,10 @@ def depth_gain(envelope: Tensor, cell: Cell) -> Tensor:
     # Each sample takes the slope between the centres of the two blocks that it lies between.
     boundary = (torch.arange(depth, device=envelope.device) / height - 0.5).long().clamp(0, len(slope) - 1)
     level = (slope[boundary] / height).cumsum(0)
-    return (level - level.median()).exp().float()
+    # In a patchwork few steps are kept, and their slope may add up to far more than the scan's levels span.
+    known = levels[levels.isfinite()]
+    span = float(known.max() - known.min()) if len(known) else 0.0
+    return (level - level.median()).clamp(-span, span).exp().float()
 
 
 def reference_gain(envelope: Tensor, cell: Cell) -> Tensor:

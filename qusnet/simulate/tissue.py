@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
-from torch.nn import functional
 
 from qusnet.scan.signal import magnitude, smooth
 from qusnet.simulate.beam import strip_centres
 from qusnet.simulate.random import Streams, key_of
+from qusnet.stats.interpolation import Table2D
 from qusnet.units import depth_per_sample
 
 _WIDTH_PER_DEVIATION = 2.355  # a Gaussian's full width at half maximum
@@ -34,18 +34,13 @@ def _smooth_normal(noise: Tensor, widths: tuple[float, ...]) -> Tensor:
 
 
 @cache
-def _texture_table(device: torch.device) -> Tensor:
-    """(log10 alphas, normal scores) values of sqrt(Z / alpha), at the score's quantile of Z ~ Gamma(alpha, 1)."""
+def _texture_table(device: torch.device) -> Table2D:
+    """By log10 alpha and normal score: sqrt(Z / alpha), at the score's quantile of Z ~ Gamma(alpha, 1)."""
     alpha = np.logspace(*_TABLE_LOG10_ALPHA, _TABLE_ROWS)[:, None]
     quantile = special.ndtr(np.linspace(*_TABLE_SCORES, _TABLE_COLUMNS))
     z = special.gammaincinv(alpha, quantile)
-    return torch.tensor(np.sqrt(z / alpha)).float().to(device)
-
-
-def _within_table(values: Tensor, limits: tuple[float, float]) -> Tensor:
-    """-1 at the first limit and 1 at the last, as `grid_sample` counts."""
-    first, last = limits
-    return (values - (first + last) / 2) / ((last - first) / 2)
+    values = torch.tensor(np.sqrt(z / alpha)).float().to(device)
+    return Table2D(values, rows=_TABLE_LOG10_ALPHA, columns=_TABLE_SCORES)
 
 
 def correlated_hk(streams: Streams, log10_alpha: Tensor, k: Tensor | float, cell: tuple[float, ...]) -> Tensor:
@@ -57,14 +52,8 @@ def correlated_hk(streams: Streams, log10_alpha: Tensor, k: Tensor | float, cell
     shape = tuple(log10_alpha.shape[1:])
     texture_widths = tuple(_TEXTURE_CELLS * width for width in cell)
     score = _smooth_normal(streams.normal(shape), texture_widths)
-
-    table = _texture_table(score.device)
-    row = _within_table(log10_alpha, _TABLE_LOG10_ALPHA)
-    column = _within_table(score, _TABLE_SCORES)
-    places = torch.stack([column, row], -1).view(1, 1, -1, 2)
-    texture = functional.grid_sample(table[None, None], places, padding_mode="border", align_corners=True)
-
-    return k + texture.view_as(score) * _smooth_normal(streams.complex_normal(shape), cell)
+    texture = _texture_table(score.device).at(log10_alpha, score)
+    return k + texture * _smooth_normal(streams.complex_normal(shape), cell)
 
 
 def _radius(shape: tuple[int, ...], semi_axes: Sequence[float]) -> Tensor:

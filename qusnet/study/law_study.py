@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from qusnet.errors import InputError
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.masks.mask import Mask
 from qusnet.stats.catalogue import lookup
 from qusnet.stats.correlation import effective_samples
@@ -88,8 +88,7 @@ class Study:
         envelope = torch.from_numpy(placed.envelope).to(self.device)  # (frames, depth, lines)
         samples = envelope[~envelope.isnan()].double()
         sums = PatchSums(samples[None])
-        least, _, greatest, _ = sums.limits[0]
-        if sums.count < MIN_SAMPLES or not least < greatest:
+        if sums.count < MIN_SAMPLES or not sums.varies:
             self.notes.append(
                 f"{entry.scan.name}: a region of {placed.medium} is constant or too small, and is left out"
             )

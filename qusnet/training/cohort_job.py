@@ -15,7 +15,8 @@ from qusnet.outcome.validation import ValidationPlan
 from qusnet.report.outcome_run import outcome_page
 from qusnet.report.page import Page
 from qusnet.results import new_result
-from qusnet.scan.cohort import Entry, read_cohort
+from qusnet.scan.cohort import read_cohort
+from qusnet.scan.entry import Entry
 from qusnet.simulate.export import COHORT, NON_RESPONDER, write_tumours
 from qusnet.simulate.tissue import Tumours
 from qusnet.training.runs import CONFIG

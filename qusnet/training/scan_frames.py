@@ -13,7 +13,7 @@ from qusnet.batch import Batch, batch_of, tensors_of
 from qusnet.errors import InputError, sizes_text, unknown
 from qusnet.mapping.networks import check_fits, on_grid, seen_by_network
 from qusnet.nets.base import Mapper, Network
-from qusnet.scan.cohort import Entry
+from qusnet.scan.entry import Entry
 from qusnet.scan.grid import pick_frames
 from qusnet.scan.leaks import frame_fingerprint
 from qusnet.scan.load import reading_from
