@@ -74,9 +74,10 @@ def test_the_same_speckle_in_another_form_gives_the_same_result(name, data):
         else 1
     )
     found, wanted = FUNCTIONS[name](REWRITTEN[data]), FUNCTIONS[name](GOOD)
+    sampling_error = 0.04 if name == "hk_posterior" else 0  # a rounded sample sends its particles along other paths
     for key, values in wanted.items():
         errors = np.abs(np.asarray(found[key]) / gain - values)
-        assert np.median(errors) <= 0.05 * np.abs(values).mean(), key  # the posterior is drawn at random
+        assert np.median(errors) <= 0.01 * np.abs(values).mean() + sampling_error, key
 
 
 @pytest.mark.parametrize("data", NO_SPECKLE)

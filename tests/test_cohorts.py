@@ -51,7 +51,7 @@ def test_cohort_tables_as_people_save_them(tmp_path, text):
     ] * 2
 
 
-@pytest.mark.parametrize("heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "label", ""])
+@pytest.mark.parametrize("heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "label", "truth", ""])
 def test_masks_under_another_heading_are_never_ignored(table, heading):
     with pytest.raises(InputError, match="seems to hold masks"):
         table(f"scan,{heading},patient", "a.npy,mask.npy,1")
@@ -67,7 +67,7 @@ def test_regions_that_cannot_be_read_are_not_ignored_either(table, cells):
 
 
 def test_an_excel_table(tmp_path, table):
-    rows = [["My study"], [], ["Patient", "Scan", "Mask", "Label", "Frame", "fs"]]
+    rows = [["My study", *[None] * 5], [None] * 6, ["Patient", "Scan", "Mask", "Label", "Frame", "fs"]]
     rows += [[7, "a.npy", "mask.npy", 1, 2, 4e7], ["007", "b.npy", "whole", 0.0, None, "40 MHz"]]
     pd.DataFrame(rows).to_excel(tmp_path / "cohort.xlsx", header=False, index=False)
     entries = read_cohort(tmp_path / "cohort.xlsx")

@@ -121,6 +121,8 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
 def _holds_masks(heading: str, cell: str, entry: Entry, table: Path) -> bool:
     """Whether another column is meant as the masks, going by its heading and one filled cell."""
     path = _path_in(table, cell)
+    if heading == "truth" and suffix_of(path) == ".npz":  # true maps of uniform regions would pass for a mask
+        return False
     if _REGION_WORD.search(heading) and cell.casefold() not in _TRUTH_VALUES:
         names_a_file = bool(_FILE_SUFFIX.fullmatch(path.suffix)) or any(path.parent.glob(f"{glob.escape(path.name)}.*"))
         if names_a_file:
