@@ -4,8 +4,8 @@ A colour here is one integer, 0xRRGGBB. A colour is solid if it fills 3 x 3 pixe
 """
 
 import numpy as np
+import scipy  # which loads its slow ndimage only when a picture needs it
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from qusnet.errors import InputError
 
@@ -34,7 +34,7 @@ def _distance(colours: NDArray, others: NDArray | int) -> NDArray:
 def _solid_colours(pages: NDArray) -> list[int]:
     """Commonest first."""
     size = (1, 3, 3)
-    flat = ndimage.minimum_filter(pages, size) == ndimage.maximum_filter(pages, size)
+    flat = scipy.ndimage.minimum_filter(pages, size) == scipy.ndimage.maximum_filter(pages, size)
     colours, counts = np.unique(pages[flat], return_counts=True)
     return colours[np.argsort(-counts, kind="stable")].tolist()
 
@@ -52,7 +52,7 @@ def _cores(page: NDArray, colours: list[int]) -> dict[int, NDArray]:
     """Where each colour certainly is on a (rows, columns) page. Black and white are never blends, however thin."""
     cores = {}
     for colour in colours:
-        core = ndimage.minimum_filter(_distance(page, colour) <= _SAME_COLOUR, 3)
+        core = scipy.ndimage.minimum_filter(_distance(page, colour) <= _SAME_COLOUR, 3)
         if colour in (BLACK, WHITE):
             core |= page == colour
         if core.any():
@@ -69,7 +69,8 @@ def _sharpened_page(page: NDArray, colours: list[int], reach: int) -> NDArray | 
     blended = np.minimum.reduce([_distance(page, colour) for colour in cores]) > _SAME_COLOUR
     if len(cores) == 1:
         return None if blended.any() else np.full_like(page, palette[0])
-    away = np.stack([ndimage.distance_transform_cdt(~core) for core in cores.values()])  # (colours, rows, columns)
+    # (colours, rows, columns)
+    away = np.stack([scipy.ndimage.distance_transform_cdt(~core) for core in cores.values()])
     nearest_two = np.argsort(away, 0, kind="stable")[:2]
     strays = blended & (np.take_along_axis(away, nearest_two, 0)[1] > reach)
     if strays.sum() > _MOST_STRAYS * blended.sum():
