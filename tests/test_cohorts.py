@@ -51,7 +51,9 @@ def test_cohort_tables_as_people_save_them(tmp_path, text):
     ] * 2
 
 
-@pytest.mark.parametrize("heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "label", "truth", ""])
+@pytest.mark.parametrize(
+    "heading", ["Mask File", "masks", "mask_path", "ROI", "segmentation", "maks", "label", "truth", ""]
+)
 def test_masks_under_another_heading_are_never_ignored(table, heading):
     with pytest.raises(InputError, match="seems to hold masks"):
         table(f"scan,{heading},patient", "a.npy,mask.npy,1")
