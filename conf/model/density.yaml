@@ -4,7 +4,7 @@ network:
   width: 32
   equalise: true
 optimizer:
-  _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW
+  _target_: qusnet.training.muon.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
   lr: 4.0e-3
   weight_decay: 0.03

@@ -4,7 +4,7 @@ network:
   residuals: 2  # blocks after each step down
   filters: 4
 optimizer:
-  _target_: timm.optim.Muon  # orthogonalised updates: several times fewer steps than AdamW
+  _target_: qusnet.training.muon.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
   lr: 5.0e-3
   weight_decay: 0.05

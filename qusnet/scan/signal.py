@@ -1,5 +1,6 @@
 """Operations on (frames, depth, lines) signals: the analytic signal, magnitudes, spectra and filters."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -40,6 +41,10 @@ def intensity_of(signal: Tensor) -> Tensor:
     return (
         torch.addcmul(signal.real * signal.real, signal.imag, signal.imag) if signal.is_complex() else signal * signal
     )
+
+
+def amplitude_of(decibels: Tensor) -> Tensor:
+    return (decibels * (math.log(10) / 20)).exp()
 
 
 def components(signal: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A probe's two-way pulse, and what attenuation does to it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from qusnet.simulate.probe import Probe
 
 _BAND_HALVINGS = 9  # of the amplitude at the band's ends, which is -54 dB
 _LOWEST_FREQUENCY = 0.05  # over fc; a wide band would otherwise reach below zero
+_DEEPEST_LOSS = 16  # nepers; products of far smaller amplitudes are denormal numbers, which are slow
 _HIGH_PASS = 0.3  # its corner over fc: no transducer passes direct current, however much attenuation favours it
 
 
@@ -18,6 +19,21 @@ class Band(NamedTuple):
 
     low: float
     high: float
+
+
+class PulseShape(Protocol):
+    """Numbers or tensors, which mean what they do in a `Probe`."""
+
+    @property
+    def bandwidth(self) -> Any: ...
+    @property
+    def flatness(self) -> Any: ...
+    @property
+    def skew(self) -> Any: ...
+    @property
+    def chirp(self) -> Any: ...
+    @property
+    def tail(self) -> Any: ...
 
 
 def pulse_band(probe: Probe) -> Band:
@@ -38,15 +54,19 @@ def attenuation_nepers(probe: Probe, depth: Tensor | float, frequency: Tensor | 
 
 
 def pulse_spectrum(probe: Probe, frequency: Tensor, depth: float) -> Tensor:
-    """The complex spectrum of an echo from `depth`, scaled to a peak near 1.
+    """The complex spectrum of an echo from `depth`, at frequencies in hertz."""
+    return shaped_spectrum(probe, frequency / probe.fc, attenuation_nepers(probe, depth, frequency - probe.fc))
 
-    Before attenuation its magnitude is 2^-(|d|^flatness), where d is -1 and 1 at the -6 dB edges of the band.
+
+def shaped_spectrum(pulse: PulseShape, frequency: Tensor, nepers: Tensor) -> Tensor:
+    """At frequencies over the centre one, along the last axis, after a loss of `nepers`; scaled to a peak near 1.
+
+    Before that loss its magnitude is 2^-(|d|^flatness), where d is -1 and 1 at the -6 dB edges of the band.
     """
-    detuning = (frequency / probe.fc - 1) / (probe.bandwidth / 2)
-    skewed = detuning / (1 + probe.skew * detuning.sign())
-    nepers = math.log(2) * skewed.abs() ** probe.flatness
-    nepers = nepers + attenuation_nepers(probe, depth, frequency - probe.fc)
-    high_pass = 1 - torch.exp(-((frequency / (_HIGH_PASS * probe.fc)) ** 4))
-    amplitude = (nepers.min() - nepers).exp() * high_pass
-    phase = -probe.chirp * detuning**2 - probe.tail * detuning**3
+    detuning = (frequency - 1) / (pulse.bandwidth / 2)
+    skewed = detuning / (1 + pulse.skew * detuning.sign())
+    nepers = math.log(2) * skewed.abs() ** pulse.flatness + nepers
+    high_pass = 1 - torch.exp(-((frequency / _HIGH_PASS) ** 4))
+    amplitude = (nepers.amin(-1, keepdim=True) - nepers).clamp(min=-_DEEPEST_LOSS).exp() * high_pass
+    phase = -pulse.chirp * detuning**2 - pulse.tail * detuning**3
     return torch.complex(amplitude * phase.cos(), amplitude * phase.sin())

@@ -26,6 +26,7 @@ _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _FIRST_MULTIPLIER = 0xBF58476D1CE4E5B9 - (1 << 64)
 _SECOND_MULTIPLIER = 0x94D049BB133111EB - (1 << 64)
 
+_ALL_BITS = (1 << 64) - 1
 _DRAW_STEP = 0x632BE59BD9B4E01  # sets a stream's successive draws far apart before they are hashed
 _UNIFORM_BITS = 21  # so that one 64-bit hash yields three uniforms
 _GAMMA_TRIES = 3  # all three fail less than once in 10^4
@@ -55,13 +56,20 @@ def _hash(state: Tensor) -> Tensor:
     return _xor_shift(state, 31)
 
 
-def _uniforms(bits: Tensor, count: int) -> list[Tensor]:
-    """Up to three independent uniforms from each hash. None is 0 or 1, so logarithms and quantiles stay finite."""
-    uniforms = []
-    for part in range(count):
-        whole = (bits >> (_UNIFORM_BITS * part)).bitwise_and_((1 << _UNIFORM_BITS) - 1)
-        uniforms.append(whole.float().add_(0.5).mul_(2.0**-_UNIFORM_BITS))
-    return uniforms
+def _host_hash(state: int) -> int:
+    """`_hash` of one number, which spares a device a dozen tiny operations for each draw."""
+    state &= _ALL_BITS
+    state = (state ^ state >> 30) * _FIRST_MULTIPLIER & _ALL_BITS
+    state = (state ^ state >> 27) * _SECOND_MULTIPLIER & _ALL_BITS
+    state ^= state >> 31
+    return state - (state >> 63 << 64)  # signed
+
+
+def _uniforms(bits: Tensor, count: int) -> Tensor:
+    """(count, ...): up to three independent uniforms from each hash. None is 0 or 1, so logarithms stay finite."""
+    shifts = torch.arange(0, _UNIFORM_BITS * count, _UNIFORM_BITS, device=bits.device).view(-1, *[1] * bits.ndim)
+    whole = (bits >> shifts).bitwise_and_((1 << _UNIFORM_BITS) - 1)
+    return whole.float().add_(0.5).mul_(2.0**-_UNIFORM_BITS)
 
 
 def to_normal(uniform: Tensor) -> Tensor:
@@ -75,7 +83,6 @@ class Streams:
     def __init__(self, keys: list[int], device: torch.device | str = "cpu") -> None:
         self.keys = keys
         self.device = torch.device(device)
-        self._states = torch.tensor(keys, dtype=torch.int64).to(self.device)
         self._draws = 0
 
     def __len__(self) -> int:
@@ -86,16 +93,23 @@ class Streams:
         keys = self.keys if rows is None else [self.keys[row] for row in rows]
         return Streams([key_of(key, name) for key in keys], self.device)
 
-    def _next(self) -> Tensor:
-        """(batch,) seeds of a new draw."""
-        self._draws += 1
-        offset = (self._draws * _DRAW_STEP) % (1 << 62)  # torch refuses a Python integer beyond 64 bits
-        return _hash(self._states + offset)
+    def _next(self, draws: int = 1) -> Tensor:
+        """(draws * batch,) seeds of new draws."""
+        seeds: list[int] = []
+        for _ in range(draws):
+            self._draws += 1
+            offset = self._draws * _DRAW_STEP % (1 << 62)
+            seeds += [_host_hash(key + offset) for key in self.keys]
+        return torch.tensor(seeds, dtype=torch.int64).to(self.device)
 
-    def _bits(self, shape: tuple[int, ...]) -> Tensor:
-        """(batch, *shape) hashes of 64 bits."""
+    def _bits(self, shape: tuple[int, ...], draws: int = 1) -> Tensor:
+        """(draws * batch, *shape) hashes of 64 bits."""
         counter = torch.arange(math.prod(shape), device=self.device) * _GOLDEN
-        return _hash(self._next()[:, None] + counter).view(len(self), *shape)
+        return _hash(self._next(draws)[:, None] + counter).view(draws * len(self), *shape)
+
+    def words(self, shape: tuple[int, ...]) -> Tensor:
+        """(batch, *shape) signed integers of 32 random bits, at half the cost of `uniform`. The last size is even."""
+        return self._bits((*shape[:-1], shape[-1] // 2)).view(torch.int32)
 
     def uniform(self, low: float = 0.0, high: float = 1.0, shape: tuple[int, ...] = ()) -> Tensor:
         (fraction,) = _uniforms(self._bits(shape), 1)
@@ -113,8 +127,7 @@ class Streams:
 
     def complex_normal(self, shape: tuple[int, ...] = ()) -> Tensor:
         """Real and imaginary parts are each standard normal."""
-        real, imaginary = _uniforms(self._bits(shape), 2)
-        return torch.complex(to_normal(real), to_normal(imaginary))
+        return torch.complex(*to_normal(_uniforms(self._bits(shape), 2)))
 
     def gamma(self, concentration: Tensor) -> Tensor:
         """Gamma(concentration, 1) values, of the argument's (batch, ...) shape, by Marsaglia and Tsang (2000).
@@ -126,14 +139,15 @@ class Streams:
         shape = tuple(concentration.shape[1:])
         d = concentration + 2 / 3
         spread = (9 * d).rsqrt()
+        bits = self._bits(shape, _GAMMA_TRIES).unflatten(0, (_GAMMA_TRIES, -1))
+        for_normal, for_acceptance, for_power = _uniforms(bits, 3)
+        x = to_normal(for_normal)  # (tries, batch, ...)
+        trials = (1 + spread * x).clamp_(min=1e-6) ** 3  # positive, for its logarithm
+        is_accepted = for_acceptance.log() < x**2 / 2 + d * (1 - trials + trials.log())
         v = torch.ones_like(d)
-        for _ in range(_GAMMA_TRIES):
-            for_normal, for_acceptance, for_power = _uniforms(self._bits(shape), 3)
-            x = to_normal(for_normal)
-            trial = (1 + spread * x).clamp_(min=1e-6) ** 3  # positive, for its logarithm
-            accepted = for_acceptance.log() < x**2 / 2 + d * (1 - trial + trial.log())
+        for accepted, trial in zip(is_accepted, trials, strict=True):
             v = torch.where(accepted, trial, v)
-        return d * v * (for_power.log() / concentration).exp()
+        return d * v * (for_power[-1].log() / concentration).exp()
 
     def poisson(self, rate: Tensor) -> Tensor:
         """Counts for (batch, ...) rates. Unlike the other draws, they differ between CPU and GPU."""

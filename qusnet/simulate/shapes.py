@@ -17,25 +17,25 @@ from qusnet.simulate.random import KEY_BITS, PER_FRAME, Range, Streams
 
 Shape = tuple[int, int]
 
-_MASKS = 4
-_PER_MASK = (_MASKS, 1, 1)  # one draw for each, which broadcasts against (batch, masks, depth, lines)
+MASKS = 4
+_PER_MASK = (MASKS, 1, 1)  # one draw for each, which broadcasts against (batch, masks, depth, lines)
 _COARSE = 4  # smooth noise is made on a grid this much coarser
 _LOWEST_EXPONENT = -40  # of a Gaussian weight; far smaller ones are denormal numbers, which are slow
 
-_BLOB_DEVIATIONS = (8, 32)  # of the Gaussians that smooth their noise
-_FINE_BLOB_DEVIATIONS = (4, 16)
-_BLOB_QUANTILES = (0.5, 0.9)  # of the noise, above which a mask is set: it covers 10-50%
+BLOB_DEVIATIONS = (8, 32)  # of the Gaussians that smooth their noise
+FINE_BLOB_DEVIATIONS = (4, 16)
+BLOB_QUANTILES = (0.5, 0.9)  # of the noise, above which a mask is set: it covers 10-50%
 
-_SMALLEST_RADIUS = 6
-_LEAST_ROOM = 14  # a narrower frame counts as this wide, so that the largest radius stays above the smallest
-_LESION_ASPECTS = (0.5, 2)
+SMALLEST_RADIUS = 6
+LEAST_ROOM = 14  # a narrower frame counts as this wide, so that the largest radius stays above the smallest
+LESION_ASPECTS = (0.5, 2)
 
-_LYING_CHANCE = 0.7  # that a frame's bands lie across the beam
-_LYING_TILT = 0.3  # radians at most, for those that do
-_BEND = 0.001  # standard deviation of c, for a band along the parabola c x^2
-_BAND_HALF_THICKNESSES = (3, 100)
+LYING_CHANCE = 0.7  # that a frame's bands lie across the beam
+LYING_TILT = 0.3  # radians at most, for those that do
+BEND = 0.001  # standard deviation of c, for a band along the parabola c x^2
+BAND_HALF_THICKNESSES = (3, 100)
 
-_GRADIENT_DEVIATIONS = (0.15, 0.8)  # of the Gaussian that smooths its noise, over the frame's longer side
+GRADIENT_DEVIATIONS = (0.15, 0.8)  # of the Gaussian that smooths its noise, over the frame's longer side
 
 
 def spread(layout: Tensor, limits: Range) -> Tensor:
@@ -54,7 +54,7 @@ def _smoothing(size: int, length: int, deviation: Tensor) -> Tensor:
     return exponent.clamp(min=_LOWEST_EXPONENT).exp().sum(2)
 
 
-def _smooth_noise(streams: Streams, shape: Shape, deviation: Tensor) -> Tensor:
+def smooth_noise(streams: Streams, shape: Shape, deviation: Tensor) -> Tensor:
     """(batch, masks, rows, columns) noise on the coarse grid, smoothed by Gaussians of (batch, masks) deviations."""
     depth, lines = shape
     rows = max(math.ceil(depth / _COARSE), 2)
@@ -70,28 +70,28 @@ def _fine(coarse: Tensor, shape: Shape) -> Tensor:
 
 def _paint(streams: Streams, masks: Tensor) -> Tensor:
     """Overlay the first one to four of the (batch, masks, depth, lines) masks on a background, each at some level."""
-    is_used = torch.arange(_MASKS, device=streams.device) < streams.uniform(0, _MASKS, (1,))  # (batch, masks)
+    is_used = torch.arange(MASKS, device=streams.device) < streams.uniform(0, MASKS, (1,))  # (batch, masks)
     masks = masks & is_used[..., None, None]
-    background, *levels = streams.uniform(shape=(1 + _MASKS, 1, 1)).unbind(1)
+    background, *levels = streams.uniform(shape=(1 + MASKS, 1, 1)).unbind(1)
     painted = background
     for mask, level in zip(masks.unbind(1), levels, strict=True):
         painted = torch.where(mask, level, painted)
     return painted
 
 
-def blobs(streams: Streams, shape: Shape, deviations: Range = _BLOB_DEVIATIONS) -> Tensor:
+def blobs(streams: Streams, shape: Shape, deviations: Range = BLOB_DEVIATIONS) -> Tensor:
     """Masks of thresholded smooth noise."""
-    noise = _smooth_noise(streams, shape, streams.uniform(*deviations, (_MASKS,)))
+    noise = smooth_noise(streams, shape, streams.uniform(*deviations, (MASKS,)))
     # Neighbours in smooth noise are alike, so a quarter of its points give its quantiles.
     ranked = noise[..., ::2, ::2].flatten(2).sort().values  # (batch, masks, points)
-    quantile = streams.uniform(*_BLOB_QUANTILES, (_MASKS, 1))
+    quantile = streams.uniform(*BLOB_QUANTILES, (MASKS, 1))
     threshold = ranked.gather(2, (quantile * ranked.shape[2]).long())
     return _paint(streams, _fine(noise - threshold[..., None], shape) > 0)
 
 
 def fine_blobs(streams: Streams, shape: Shape) -> Tensor:
     """`blobs` of half the size."""
-    return blobs(streams, shape, _FINE_BLOB_DEVIATIONS)
+    return blobs(streams, shape, FINE_BLOB_DEVIATIONS)
 
 
 class _Axes(NamedTuple):
@@ -114,27 +114,27 @@ def _random_axes(streams: Streams, shape: Shape, tilt: float) -> _Axes:
 def lesions(streams: Streams, shape: Shape) -> Tensor:
     """Ellipses, from a few samples across to most of the frame."""
     axes = _random_axes(streams, shape, tilt=math.pi)
-    largest_radius = max(min(shape), _LEAST_ROOM) / 2
-    radius = streams.log_uniform(_SMALLEST_RADIUS, largest_radius, _PER_MASK)
-    aspect = streams.log_uniform(*_LESION_ASPECTS, _PER_MASK)
+    largest_radius = max(min(shape), LEAST_ROOM) / 2
+    radius = streams.log_uniform(SMALLEST_RADIUS, largest_radius, _PER_MASK)
+    aspect = streams.log_uniform(*LESION_ASPECTS, _PER_MASK)
     return _paint(streams, axes.down**2 + (axes.across * aspect) ** 2 < radius**2)
 
 
 def layers(streams: Streams, shape: Shape) -> Tensor:
     """Bands, thin or thick, curved, and mostly lying across the beam."""
     turned = _random_axes(streams, shape, tilt=math.pi / 2)
-    lying = _random_axes(streams, shape, tilt=_LYING_TILT)
-    is_lying = streams.chance(_LYING_CHANCE, (1, 1, 1))
-    bend = streams.normal(_PER_MASK) * _BEND
+    lying = _random_axes(streams, shape, tilt=LYING_TILT)
+    is_lying = streams.chance(LYING_CHANCE, (1, 1, 1))
+    bend = streams.normal(_PER_MASK) * BEND
     from_middle = torch.where(is_lying, lying.down + bend * lying.across**2, turned.down + bend * turned.across**2)
-    half_thickness = streams.log_uniform(*_BAND_HALF_THICKNESSES, _PER_MASK)
+    half_thickness = streams.log_uniform(*BAND_HALF_THICKNESSES, _PER_MASK)
     return _paint(streams, from_middle.abs() < half_thickness)
 
 
 def gradient(streams: Streams, shape: Shape) -> Tensor:
     """A smooth change between two levels."""
-    deviation = streams.uniform(*_GRADIENT_DEVIATIONS, (1,)) * max(shape)
-    noise = _fine(_smooth_noise(streams, shape, deviation), shape)[:, 0]
+    deviation = streams.uniform(*GRADIENT_DEVIATIONS, (1,)) * max(shape)
+    noise = _fine(smooth_noise(streams, shape, deviation), shape)[:, 0]
     low, high = noise.amin((1, 2), keepdim=True), noise.amax((1, 2), keepdim=True)
     progress = (noise - low) / (high - low + 1e-12)  # flat noise must not give 0 / 0
     first_level = streams.uniform(shape=PER_FRAME)

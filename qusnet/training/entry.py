@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from qusnet.errors import InputError
+from qusnet.training.allocator import keep_freed_memory
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -31,6 +32,7 @@ def main(overrides: list[str] | None = None) -> None:
         sys.argv = command  # DDP starts the other ranks with this
         return _job(config)
 
+    keep_freed_memory()
     sys.argv = command if overrides is None else [command[0], *overrides]
     hydra.main(str(CONF), "config", version_base="1.3")(job)()
 

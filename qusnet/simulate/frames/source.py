@@ -1,0 +1,148 @@
+"""Whole frames with true maps, as a map network gets them from a scan."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
+
+import torch
+from torch import Tensor
+
+from qusnet.batch import Batch
+from qusnet.errors import InputError
+from qusnet.scan.grid import Grid, Pair
+from qusnet.scan.phase import align_lines, demodulate
+from qusnet.scan.signal import magnitude
+from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.rig import random_rig
+from qusnet.simulate.frames.scanning import scan_tissue
+from qusnet.simulate.frames.tissue import Tissue, random_tissue
+from qusnet.simulate.hk import hk_samples
+from qusnet.simulate.random import Streams, key_of
+from qusnet.stats.hk_theory import limit_m
+
+# Along depth and across lines: the chance of fewer samples per cell than the grid asks for, and the fewest.
+_COARSE = ((0.07, 1.1), (0.25, 0.9))
+_CELL_ERRORS = (0.08, 0.1)  # the deviation of ln(measured / true), on top of what a rig's own estimate is off by
+_LEAST_SNR = 2.0  # below it the tissue has no truth to learn
+_HIDDEN_CHANCE, _HIDDEN_SNRS = 0.6, (1.0, 4.0)  # that what lies below some such ratio is hidden from the network
+
+
+class _Delivery(NamedTuple, Generic[Value]):
+    """How a frame reaches the network."""
+
+    measured_depth: Value
+    measured_lines: Value
+    """With the last, its `sampling`."""
+    has_phase: Value
+    sign_of_q: Value
+    """Which is a convention."""
+    least_snr: Value
+
+
+class _View(NamedTuple):
+    """The fields of a `Batch`, and the log10 alpha that it truly has, which is NaN where that cannot be seen."""
+
+    signal: Tensor
+    valid: Tensor
+    has_phase: Tensor
+    sampling: Tensor
+    log10_alpha: Tensor
+
+
+@dataclass(frozen=True)
+class WholeFrames:
+    """Frames of random scanners and tissue. Within each run of `group`, the first few are independent HK samples.
+
+    A batch holds `signal` (complex, and real-valued where `has_phase` is false), `sampling`, `valid`, and the true maps
+    `hk_log10_alpha` and `nakagami_m`, which are NaN where there is no tissue, or noise hides it.
+
+    Attributes:
+        independent: Share of frames made of independent samples.
+        envelope: Share of the others whose phase is withheld.
+        wide: Share of those others whose alpha spans 0.15-60; the rest span 0.5-20, before the beam changes it.
+        wide_independent: The same for independent samples.
+        coherent: Share of frames with a coherent part, of k up to 1.5.
+    """
+
+    grid: Grid
+    shape: tuple[int, int] = (192, 128)
+    independent: float = 0.25
+    envelope: float = 0.18
+    wide: float = 0.5
+    wide_independent: float = 0.2
+    coherent: float = 0.08
+    group: int = 4
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.independent <= 1 or (self.independent * self.group) % 1:
+            raise InputError(f"independent must be a whole number of frames in each group of {self.group}")
+
+    def __call__(self, streams: Streams) -> Batch:
+        draws = [random.Random(key_of(key, "settings")) for key in streams.keys]
+        is_independent = [row % self.group < self.independent * self.group for row in range(len(streams))]
+        wide = [self.wide_independent if each else self.wide for each in is_independent]
+        rows, lines = self.shape  # a config gives a list
+        tissue = random_tissue(streams, draws, (rows, lines), wide, self.coherent)
+
+        views, order = [], []
+        for kind, make in ((True, self._independent_samples), (False, self._echoes)):
+            own = [row for row, each in enumerate(is_independent) if each == kind]
+            if own:
+                chosen = torch.tensor(own).to(streams.device)
+                own_tissue = Tissue(*(values[chosen] for values in tissue))
+                views.append(make(streams.child("view", own), [draws[row] for row in own], own_tissue))
+                order += own
+        back = torch.tensor(order).argsort().to(streams.device)
+        view = _View(*(torch.cat(parts)[back] for parts in zip(*views, strict=True)))
+
+        m = limit_m(view.log10_alpha.nan_to_num(), tissue.k)
+        return Batch(
+            signal=view.signal,
+            has_phase=view.has_phase,
+            sampling=view.sampling,
+            valid=view.valid,
+            hk_log10_alpha=view.log10_alpha,
+            nakagami_m=m.masked_fill(view.log10_alpha.isnan(), torch.nan),
+        )
+
+    def _independent_samples(self, streams: Streams, draws: Sequence[random.Random], tissue: Tissue) -> _View:
+        envelope = magnitude(hk_samples(streams, tissue.log10_alpha, tissue.k)) * tissue.brightness
+        return _View(
+            signal=envelope.to(torch.complex64),
+            valid=torch.ones_like(envelope, dtype=torch.bool),
+            has_phase=torch.zeros(len(streams), dtype=torch.bool, device=streams.device),
+            sampling=torch.ones(len(streams), 2, device=streams.device),
+            log10_alpha=tissue.log10_alpha,
+        )
+
+    def _random_sampling(self, draw: random.Random) -> tuple[Pair, Pair]:
+        """Samples per cell: as the network is told, and as they are."""
+        told, true = [], []
+        for wanted, (chance, coarsest), error in zip(self.grid.cell, _COARSE, _CELL_ERRORS, strict=True):
+            samples = draw.uniform(coarsest, wanted) if draw.random() < chance else wanted
+            told.append(max(samples, 1.0))  # no scan measures less
+            true.append(samples * math.exp(draw.gauss(0, error)))
+        return (told[0], told[1]), (true[0], true[1])
+
+    def _echoes(self, streams: Streams, draws: Sequence[random.Random], tissue: Tissue) -> _View:
+        rigs, deliveries = [], []
+        for draw in draws:
+            told, true = self._random_sampling(draw)
+            rigs.append(random_rig(draw, self.shape[0], true))
+            least_snr = draw.uniform(*_HIDDEN_SNRS) if draw.random() < _HIDDEN_CHANCE else -1.0
+            deliveries.append(_Delivery(*told, draw.random() >= self.envelope, draw.choice([-1.0, 1.0]), least_snr))
+        delivery: _Delivery[Tensor] = batched(deliveries, streams.device)
+        frames = scan_tissue(streams, draws, rigs, tissue)
+
+        valid = frames.snr > delivery.least_snr
+        signal = torch.complex(frames.signal.real, frames.signal.imag * delivery.sign_of_q) * valid
+        has_phase = delivery.has_phase.bool()
+        return _View(
+            signal=torch.where(has_phase, align_lines(demodulate(signal, self.grid.cell[0])), magnitude(signal)),
+            valid=valid,
+            has_phase=has_phase.flatten(),
+            sampling=torch.cat([delivery.measured_depth, delivery.measured_lines], 1)[..., 0],
+            log10_alpha=frames.log10_alpha.masked_fill(~valid | (frames.snr < _LEAST_SNR), torch.nan),
+        )
