@@ -14,6 +14,7 @@ name: fused
 seed: 0
 stages: null  # all of the network's; [] only evaluates
 init: null  # a run directory, a stage's folder or a shipped model to start from; a list joins their stages
+borrow: null  # a model whose matching layers a new network starts with, where there is no init
 resume: null  # a run directory to continue, with the settings saved there
 objective: val/auc  # the metric that a sweep ranks by
 direction: maximize

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 ALPHA = "hk_log10_alpha"
 FLAGS = "flags"
 """The map of `qusnet.mapping.flags.Flag` bits."""
+SIGNAL_TO_NOISE = "signal_to_noise"
+"""The echo's power over the noise's, as opposed to `snr`, which is the speckle's mean over its deviation."""
 LOW, HIGH = "_low", "_high"
 """What a name ends with if it bounds that quantity's 90% interval."""
+_LOG_AMPLITUDE = "ln amplitude"
 _UNITS_OF_GAIN = {1: "amplitude", 2: "amplitude²"}
 
 
@@ -38,6 +41,11 @@ class Quantity:
         return self.own_unit or _UNITS_OF_GAIN.get(self.gain_power, "")
 
     @property
+    def is_scale(self) -> bool:
+        """Whether gain changes it."""
+        return self.gain_power != 0 or self.own_unit == _LOG_AMPLITUDE
+
+    @property
     def heading(self) -> str:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
@@ -47,6 +55,7 @@ _M_LIMITS = (0.2, 1.4)  # developed speckle is 1, and tissue is seldom much abov
 
 QUANTITIES: dict[str, Quantity] = {
     "p_fds": Quantity("probability of fully developed speckle", limits=(0, 1)),
+    SIGNAL_TO_NOISE: Quantity("echo over noise", own_unit="dB", limits=(-10, 50)),
     "snr": Quantity("SNR"),
     "skewness": Quantity("skewness"),
     "kurtosis": Quantity("kurtosis"),
@@ -71,9 +80,9 @@ QUANTITIES: dict[str, Quantity] = {
     "hk_rsk_at_bound": Quantity("RSK estimate on a bound"),
     "normal_mu": Quantity("normal mu", gain_power=1),
     "normal_sigma": Quantity("normal sigma", gain_power=1),
-    "lognormal_mu": Quantity("lognormal mu", own_unit="ln amplitude"),
+    "lognormal_mu": Quantity("lognormal mu", own_unit=_LOG_AMPLITUDE),
     "lognormal_sigma": Quantity("lognormal sigma"),
-    "loglogistic_mu": Quantity("loglogistic mu", own_unit="ln amplitude"),
+    "loglogistic_mu": Quantity("loglogistic mu", own_unit=_LOG_AMPLITUDE),
     "loglogistic_sigma": Quantity("loglogistic sigma"),
     "weibull_shape": Quantity("Weibull shape"),
     "weibull_scale": Quantity("Weibull scale", gain_power=1),

@@ -44,3 +44,9 @@ def in_si(text: str) -> float:
         )
     value, unit = found
     return value * _SI_FACTORS[unit]
+
+
+def in_decibels(text: str) -> float:
+    """A number with or without dB after it. `off` is minus infinity."""
+    number = text.strip().lower().removesuffix("db")
+    return -math.inf if number in ("off", "-inf") else in_si(number)

@@ -1,15 +1,13 @@
 # @package _global_
-# The recipe of the shipped `density` model.
+# The last step of the shipped `density` model, on patches of whole frames.
 defaults:
-  - override /data: random_patches
-  - override /model: density
+  - override /data: frame_patches
+  - override /model: local_density
   - override /augment: reflect
 
 name: density
 data:
-  train: 65536
-  val: 8192
-  reuse: 3
+  reuse: 2
 trainer:
-  max_epochs: 15
-  patience: 15
+  max_epochs: 16
+  patience: 16

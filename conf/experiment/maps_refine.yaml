@@ -2,10 +2,10 @@
 # The second step of the shipped `maps` model. It trains on new frames with batch norm frozen, which frees the
 # estimate of alpha from each batch's mix of sources and densities.
 defaults:
-  - maps
+  - maps_start
 
 name: maps_refine
-init: maps  # or a run of experiment=maps
+init: maps  # or a run of experiment=maps_start
 seed: 1
 data:
   source: {independent: 0.7}

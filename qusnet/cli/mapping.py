@@ -76,14 +76,13 @@ class _ScanMapping:
     def __init__(self, options: argparse.Namespace) -> None:
         from qusnet.arrays import pick_device
         from qusnet.mapping.pipeline import stride_of
-        from qusnet.mapping.windows import WindowSettings
+        from qusnet.mapping.windows import WindowSettings, checked_names
         from qusnet.report.export import EXPORTS
         from qusnet.scan.load import load_scan
-        from qusnet.stats.catalogue import lookup
 
         self.options = options
         default_parameters = [] if options.model else DEFAULT_PARAMETERS
-        self.parameters = list(lookup(options.parameters or default_parameters, options.exponent))
+        self.parameters = checked_names(options.parameters or default_parameters, options.exponent)
         for name in set(options.export) - set(EXPORTS):
             raise unknown("export format", name, EXPORTS)
         self.stride = stride_of(options.stride[0] if len(options.stride) == 1 else options.stride)
@@ -130,6 +129,7 @@ class _ScanMapping:
             frame=pictured * self.stride[0],
             pictured_maps={name: files.frame(name, 0 if options.average else pictured) for name in files},
             regions=summary.records(),
+            flagged=summary.flagged(),
         )
         write_report(mapped, draft.folder, path.name)
         write_csv(draft.folder / "regions.csv", mapped.regions)
@@ -140,6 +140,10 @@ class _ScanMapping:
             "scan": path,
             "facts": {"signal": scan.signal, "shape": scan.shape, **scan.facts, **measured},
             "regions": mask.names if mask else {},
+            "flagged": {
+                region: {str(flag.name).lower(): share for flag, share in shares.items()}
+                for region, shares in mapped.flagged.items()
+            },
             "models": {model.name: model.digest for model in mapped.models},
             "windows": windows.windows,
             "stride": self.stride,
@@ -154,7 +158,7 @@ def run(options: argparse.Namespace) -> int:
     from qusnet.scan.load import stem_of
 
     mapping = _ScanMapping(options)
-    other_inputs = [path.resolve() for path in (options.mask, options.reference) if path]
+    other_inputs = [path.resolve() for path in (options.mask, options.reference, options.noise_scan) if path]
     found = [path for given in options.scans for path in scans_in(given, other_inputs)]
     paths = list({path.resolve(): path for path in found}.values())  # each file once, however it is named
     names = distinct_names(paths, [stem_of(path).strip(".") or "scan" for path in paths])

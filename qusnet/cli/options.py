@@ -1,20 +1,20 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qusnet.errors import InputError
-from qusnet.units import in_si
+from qusnet.units import in_decibels, in_si
 
 if TYPE_CHECKING:
     from qusnet.results import Draft
     from qusnet.scan.entry import Entry
 
-_FACTS: dict[str, tuple[type | None, str]] = {
+_FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "variable": (str, "the array to read, from a file that has several"),
     "signal": (str, "rf, iq or envelope"),
     "depth_axis": (int, "the stored array's depth axis, from 0"),
@@ -29,6 +29,9 @@ _FACTS: dict[str, tuple[type | None, str]] = {
     "radius": (None, "radius of curvature of a curvilinear probe"),
     "angle_step": (None, "angle between lines, as 0.005 or 0.3deg; for phased arrays"),
     "slice_pitch": (None, "distance between frames, which makes them a volume"),
+    "min_snr": (in_decibels, "leave out echoes fewer dB above the noise than this (default: 5); off keeps all"),
+    "noise_scan": (Path, "frames of noise alone, recorded with the same settings"),
+    "recorded_every": (int, "only every X-th line was recorded, and the rest interpolated"),
 }
 """Each fact's type, which is None for a number with an optional unit, and its help."""
 
@@ -90,7 +93,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames", type=_frames, metavar="A:B", help="only frame A, or frames A to B-1, counted from 0"
     )
-    parser.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave the depth gain in")
+    parser.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave gain and shading in")
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

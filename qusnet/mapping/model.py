@@ -39,19 +39,21 @@ class Model:
         *,
         overlap: float = DEFAULT_OVERLAP,
         average: bool = False,
+        flags: bool = False,
         device: str | None = None,
     ) -> dict[str, Array]:
-        """Maps on the scan's own (frames, depth, lines) grid, frame by frame. Padding and masked-out samples give NaN.
+        """Maps on the scan's own (frames, depth, lines) grid, frame by frame. Samples with no echo give NaN.
 
         Args:
             scan: A `Scan`, or an array to make one from.
-            mask: Samples outside it are hidden from the network. A 2D mask serves every frame.
+            mask: Selects the samples that get a value, and does not change that value. A 2D mask serves every frame.
             overlap: How much a classifier's neighbouring patches overlap.
             average: Return the mean over frames, (depth, lines).
+            flags: Also return ``flags``, whose bits say why a value is NaN.
             device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
         """
         scan = scan if isinstance(scan, Scan) else Scan(scan)
-        sources = [self.source(scan, overlap=overlap)]
+        sources = [NetworkSource(scan, self._predictor, overlap=overlap, flags=flags)]
         return MapPipeline(scan, sources, device_for(scan.source, device), mask, average=average).collect(scan.source)
 
 

@@ -28,8 +28,8 @@ def parametric_maps(
 ) -> dict[str, Array]:
     """Estimate parameters in a window centred on each sample; borders are mirrored.
 
-    A bare envelope gets the textbook estimators and nothing else. A `Scan` also loses its DC offset and depth gain, and
-    its padding is kept out of the windows.
+    A bare envelope gets the textbook estimators and nothing else. A `Scan` also loses its baseline and the scanner's
+    gain, shape parameters see it flattened, and its padding, noise and dead lines are kept out of the windows.
 
     Args:
         scan_or_envelope: A `Scan`, or a (depth, lines) or (frames, depth, lines) linear envelope.
@@ -42,7 +42,7 @@ def parametric_maps(
         compound: Average the maps of windows 1 to n times `window`, which is then one pulse length by default.
         average: Return the mean over frames, (rows, columns).
         exponent: ``snr``, ``skewness`` and ``kurtosis`` are taken of the envelope to this power.
-        compensate: Whether a Scan's depth gain is removed.
+        compensate: Whether a Scan's gain and shading are removed.
         reference: A uniform phantom, scanned with the same settings, whose amplitude at each depth becomes the unit.
         device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
 

@@ -1,13 +1,14 @@
 """Summaries of maps within each label of a mask, gathered as the maps stream past."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qusnet.mapping.flags import Flag
 from qusnet.mapping.pipeline import MapPipeline
 from qusnet.quantities import FLAGS
 
@@ -55,6 +56,8 @@ class RegionSummary:
             self._labels = self._labels.max(0, keepdims=True)
         self._keep_every = (math.prod(pipeline.shape) // _KEPT) | 1  # odd, so that it does not follow even columns
         self._tallies: dict[tuple[int, str], _Tally] = defaultdict(_Tally)
+        self._pixels: Counter[int] = Counter()
+        self._flagged: Counter[tuple[int, Flag]] = Counter()
         self._frames_done = 0
 
     def add(self, maps: dict[str, NDArray]) -> None:
@@ -64,10 +67,29 @@ class RegionSummary:
         if labels is not None and len(labels) > 1:
             labels = labels[first : self._frames_done]
         for label in self._names:
+            flags = maps[FLAGS] if labels is None else maps[FLAGS][np.broadcast_to(labels == label, maps[FLAGS].shape)]
+            self._count_flags(label, flags)
             for name, values in maps.items():
                 if name != FLAGS:
                     inside = np.isfinite(values) if labels is None else np.isfinite(values) & (labels == label)
                     self._tallies[label, name].add(values[inside], self._keep_every)
+
+    def _count_flags(self, label: int, flags: NDArray) -> None:
+        self._pixels[label] += flags.size
+        counts = np.bincount(flags.ravel())
+        for bits in np.flatnonzero(counts):
+            reasons = Flag(int(bits))
+            if reasons & (Flag.OUTSIDE | Flag.NOISE | Flag.DEAD_LINE):  # which leave a window too few samples anyway
+                reasons &= ~Flag.TOO_FEW
+            for flag in reasons:
+                self._flagged[label, flag] += int(counts[bits])
+
+    def flagged(self) -> dict[str, dict[Flag, float]]:
+        """For each region, the share of its pixels that has each flag."""
+        return {
+            name: {flag: self._flagged[label, flag] / max(self._pixels[label], 1) for flag in Flag}
+            for label, name in self._names.items()
+        }
 
     def records(self) -> list[dict[str, Any]]:
         return [

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, reduce
+from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -13,14 +13,15 @@ from torch import Tensor
 from qusnet.arrays import Array
 from qusnet.errors import InputError, sizes_text
 from qusnet.mapping.average import Average
-from qusnet.mapping.flags import Flag
+from qusnet.mapping.flags import Flag, as_bits, left_out
 from qusnet.mapping.pipeline import Chunk, MapSource, Triple
-from qusnet.quantities import FLAGS
+from qusnet.quantities import FLAGS, QUANTITIES, SIGNAL_TO_NOISE
 from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.geometry import Geometry
+from qusnet.scan.grid import stretch
 from qusnet.scan.masks.mask import label_frames
 from qusnet.scan.prepared import Prepared
-from qusnet.scan.reference import gain_for
+from qusnet.scan.reference import for_shape, gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import Size, in_samples
 from qusnet.stats.catalogue import blank, lookup
@@ -49,6 +50,18 @@ class WindowSettings:
     reference: Scan | None = None
 
 
+def checked_names(names: str | Iterable[str], exponent: float) -> list[str]:
+    """Without repeats. Each must be a statistic, or one of the two maps that describe the samples."""
+    names = list(dict.fromkeys([names] if isinstance(names, str) else names))
+    lookup((name for name in names if name not in (FLAGS, SIGNAL_TO_NOISE)), exponent)
+    return names
+
+
+def is_shape(name: str) -> bool:
+    """Whether a statistic is free of gain. A user's own may not be, unless it is among the quantities."""
+    return name.endswith("_at_bound") or (name in QUANTITIES and not QUANTITIES[name].is_scale)
+
+
 def check_window(window: Triple, shape: Sequence[int]) -> None:
     """Refuse a window that does not fit (frames, depth, lines), or that holds too few samples."""
     first = 1 if window[0] == 1 else 0  # frames are only named if the window spans some
@@ -75,9 +88,8 @@ class WindowSource(MapSource):
         self, data: Scan | Tensor, names: str | Iterable[str], settings: WindowSettings, mask: Array | None = None
     ) -> None:
         """`mask` only serves to measure the cell of a bare envelope, which may hold anything outside it."""
-        self.names = (names,) if isinstance(names, str) else tuple(names)
+        self.names = checked_names(names, settings.exponent)
         self.settings = settings
-        lookup((name for name in self.names if name != FLAGS), settings.exponent)
         if not 0 <= settings.min_valid <= 1:
             raise InputError(f"min_valid is a fraction between 0 and 1, not {settings.min_valid}")
         if isinstance(data, Scan):
@@ -86,24 +98,53 @@ class WindowSource(MapSource):
             self.windows = _windows(settings, data.shape, Geometry(), cache(lambda: _cell_of_envelope(data, mask)))
         if settings.reference is not None and not isinstance(data, Scan):
             raise InputError("normalising by a reference needs a Scan, not a bare envelope")
+        if SIGNAL_TO_NOISE in self.names and not isinstance(data, Scan):
+            raise InputError(f"{SIGNAL_TO_NOISE} needs a Scan, not a bare envelope")
+        self._scan = data if isinstance(data, Scan) else None
         self.span = max(window[0] for window in self.windows)
         self._gain = gain_for(data, settings.compensate, settings.reference) if isinstance(data, Scan) else None
 
     def maps(self, chunk: Chunk) -> Estimates:
         if len(self.windows) == 1:
-            return self._of_window(chunk, self.windows[0])
-        mean = Average()
-        for window in self.windows:
-            mean.add({name: values[None] for name, values in self._of_window(chunk, window).items()})
-        return mean.result()
+            maps = self._of_window(chunk, self.windows[0])
+        else:
+            mean = Average()
+            for window in self.windows:
+                mean.add({name: values[None] for name, values in self._of_window(chunk, window).items()})
+            maps = mean.result()
+        if SIGNAL_TO_NOISE in self.names:
+            maps[SIGNAL_TO_NOISE] = _signal_to_noise(chunk)
+        if FLAGS in self.names and self._scan is not None:
+            is_small = self._smaller_than_cell(self._scan)[:: chunk.stride[1], None]
+            maps[FLAGS] = maps[FLAGS] | as_bits({Flag.SMALL_WINDOW: is_small.to(maps[FLAGS].device)})
+        return maps
+
+    def _smaller_than_cell(self, scan: Scan) -> Tensor:
+        """(depth,) where even the largest window has fewer samples than the cell there."""
+        cell_depth, cell_lines = scan.cell.at(np.arange(scan.shape[1]))
+        return torch.from_numpy(math.prod(self.windows[-1]) < cell_depth * cell_lines)
+
+    def _within(self, frames: Prepared, inside: Tensor | None, window: Triple, stride: Triple) -> Estimates:
+        """Shape parameters see speckle that is flattened by its own label's brightness, and the others keep it."""
+        names = [name for name in self.names if name != SIGNAL_TO_NOISE]
+        shapes = [name for name in names if is_shape(name)]
+        if self._scan is None or not self.settings.compensate or not shapes:
+            return window_maps(frames, names, window, stride, inside, self.settings)
+        valid = frames.valid if inside is None else frames.is_valid & inside
+        flat = replace(frames, signal=for_shape(self._scan, frames.signal, valid))
+        others = [name for name in names if name not in shapes]
+        if others in ([], [FLAGS]):
+            return window_maps(flat, names, window, stride, inside, self.settings)
+        maps = window_maps(flat, shapes, window, stride, inside, self.settings)
+        return maps | window_maps(frames, others, window, stride, inside, self.settings)
 
     def _of_window(self, chunk: Chunk, window: Triple) -> Estimates:
         covered = chunk.around_centres(window[0])
         whole = chunk.frames.divided_by(self._gain)
-        frames = Prepared(whole.envelope, whole.valid, whole.clipped)[covered]
+        frames = replace(whole, signal=whole.envelope)[covered]
 
         def within(inside: Tensor | None) -> Estimates:
-            return window_maps(frames, self.names, window, chunk.stride, inside, self.settings)
+            return self._within(frames, inside, window, chunk.stride)
 
         labels = chunk.labels_of(covered)
         if labels is None:
@@ -116,6 +157,15 @@ class WindowSource(MapSource):
             own = at_centres[:, :: chunk.stride[1], :: chunk.stride[2]] == label
             maps = {name: torch.where(own, values, maps[name]) for name, values in within(labels == label).items()}
         return maps
+
+
+def _signal_to_noise(chunk: Chunk) -> Tensor:
+    """In dB, also where it is too low for any other map."""
+    frames, labels = chunk.frames[chunk.centres], chunk.labels_of(chunk.centres)
+    assert frames.snr is not None
+    decibels = stretch(10 * frames.snr.log10(), frames.signal.shape)
+    outside = left_out(frames, None if labels is None else labels > 0)[Flag.OUTSIDE]
+    return blank(decibels, outside)[:, :: chunk.stride[1], :: chunk.stride[2]]
 
 
 def _windows(
@@ -163,30 +213,28 @@ def window_maps(
     check_envelope(limits, envelope[0].numel() if valid is None else valid.flatten(1).sum(1))
     sums = WindowSums(envelope, limits, window, stride)
 
-    flags = {} if valid is None or sums.complete else _without_values(sums, valid, settings.min_valid)
-    if flags:
-        sums.wanted = ~(flags[Flag.OUTSIDE] | flags[Flag.TOO_FEW])
+    flags = {}
+    if valid is not None and not sums.complete:
+        flags[Flag.TOO_FEW] = sums.count < max(settings.min_valid * math.prod(window), _FEWEST_SAMPLES)
+        sums.wanted = _at_centres(valid, sums) & ~flags[Flag.TOO_FEW]
     statistics = lookup(name for name in names if name != FLAGS)
     maps = {name: statistic(sums, settings.exponent) for name, statistic in statistics.items()}
     if sums.wanted is not None:
         maps = {name: blank(values, ~sums.wanted) for name, values in maps.items()}
 
     if FLAGS in names:
+        flags |= {flag: _at_centres(where, sums) for flag, where in left_out(frames, inside).items()}
         flags[Flag.CONSTANT] = u_statistic(sums).isnan() & (sums.count > 1)
         if frames.clipped is not None:
             hits = torch.where(frames.clipped, envelope, torch.nan)
             hit_sums = WindowSums(hits, backend(hits.device).extremes(hits.flatten(1)), window, stride)
             flags[Flag.CLIPPED] = hit_sums.fraction > 0
-        bits = (where.to(torch.uint8) * int(flag) for flag, where in flags.items())
-        maps[FLAGS] = reduce(torch.bitwise_or, bits)
+        maps[FLAGS] = as_bits(flags)
     return maps
 
 
-def _without_values(sums: WindowSums, valid: Tensor, min_valid: float) -> dict[Flag, Tensor]:
-    """The (frames, rows, columns) windows whose centre is not valid, and those with too few samples that are."""
+def _at_centres(values: Tensor, sums: WindowSums) -> Tensor:
+    """(frames, depth, lines) -> the (frames, rows, columns) values at the windows' centres."""
     span, stride = sums.window[0], sums.stride
-    centres = valid[span // 2 : len(valid) - (span - 1) // 2]
-    return {
-        Flag.OUTSIDE: ~centres[:: stride[0], :: stride[1], :: stride[2]],
-        Flag.TOO_FEW: sums.count < max(min_valid * math.prod(sums.window), _FEWEST_SAMPLES),
-    }
+    centres = values[span // 2 : len(values) - (span - 1) // 2]
+    return centres[:: stride[0], :: stride[1], :: stride[2]]

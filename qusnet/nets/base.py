@@ -93,6 +93,14 @@ class Classifier(Network):
         return self(inputs)
 
 
+class FrameClassifier(Classifier):
+    """A classifier that also reads whole frames in one pass, so that it needs no overlapping patches."""
+
+    def logit_map(self, frames: Batch) -> Tensor:
+        """(batch, depth, lines) logits; NaN where too little around is valid."""
+        raise NotImplementedError
+
+
 class Mapper(Network):
     """Maps a frame to (batch, outputs, rows, columns), on any even grid over the frame."""
 

@@ -1,4 +1,4 @@
-"""qusnet's own scatterer-density classifier, for any probe, with or without the phase."""
+"""A scatterer-density classifier of patches, for any probe, with or without the phase."""
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,8 @@ from qusnet.nets.blocks import Refocus, Residual, conv_block, over_flips
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import intensity_of
 
-_CELL = 2.5  # samples per resolution cell
-_FILTER_SIZE = (5, 13)  # 2 x 5 cells: wider than deep, since defocus spreads an echo across the lines
+CELL = 2.5  # samples per resolution cell
+FILTER_SIZE = (5, 13)  # 2 x 5 cells: wider than deep, since defocus spreads an echo across the lines
 _SAMPLING_FEATURES = 2  # ln of the samples per cell along each axis
 
 _INTENSITY_FLOOR = 1e-3  # relative to its mean, below which only noise is left
@@ -30,7 +30,7 @@ _LEAST_SPECTRUM = 1e-30
 _LEAST_MEAN_SQUARE = 1e-6
 
 
-class _View(nn.Module):
+class View(nn.Module):
     """(batch, channels, depth, lines) intensities -> (batch, size) gain-free features of their texture and moments.
 
     Its CNN reads each channel's amplitude, and with `logs` its log intensity too.
@@ -50,6 +50,13 @@ class _View(nn.Module):
         )
         self.size = 2 * last + _MOMENTS * channels  # the CNN's channels give a mean and an rms each
 
+    def images(self, amplitude: Tensor, log: Tensor) -> Tensor:
+        """What the CNN reads, from the root and the ln of intensities with a mean near 1."""
+        images = amplitude - _MEAN_AMPLITUDE
+        if self.logs:
+            images = torch.cat([images, log / _LOG_SCALE], 1)
+        return images.contiguous(memory_format=torch.channels_last)
+
     def forward(self, intensity: Tensor) -> Tensor:
         power = intensity.mean((2, 3), keepdim=True) + _LEAST_POWER  # (batch, channels, 1, 1)
         intensity = torch.addcmul(intensity.new_tensor(_INTENSITY_FLOOR), intensity, 1 / power)  # floor + I / power
@@ -61,10 +68,7 @@ class _View(nn.Module):
         mean_log = log.mean((2, 3))
         weighted_log = (intensity * log).mean((2, 3))
 
-        images = amplitude - _MEAN_AMPLITUDE
-        if self.logs:
-            images = torch.cat([images, log / _LOG_SCALE], 1)
-        texture = self.texture(images.contiguous(memory_format=torch.channels_last))
+        texture = self.texture(self.images(amplitude, log))
         texture = texture.float().flatten(2)  # (batch, 2 * width, places)
         texture_mean = texture.mean(2)
         texture_rms = texture.square().mean(2).add(_LEAST_MEAN_SQUARE).sqrt()
@@ -76,7 +80,7 @@ def _sine_window(size: int, device: torch.device) -> Tensor:
     return torch.linspace(0, torch.pi, size + 2, device=device)[1:-1].sin()
 
 
-class _Equaliser(nn.Module):
+class Equaliser(nn.Module):
     """Reshapes each complex patch's spectrum by a smooth gain, which it learns to choose from that spectrum.
 
     That undoes the unknown pulse and beam as far as the noise allows, so sparse scatterers stand further apart. Both
@@ -127,7 +131,7 @@ class _Equaliser(nn.Module):
         return (log_gain - log_gain.detach().amax((1, 2), keepdim=True)).exp()
 
 
-def _decision(inputs: int, width: int) -> nn.Sequential:
+def decision(inputs: int, width: int) -> nn.Sequential:
     """(batch, inputs) features -> (batch, 1) logits."""
     return nn.Sequential(
         nn.BatchNorm1d(inputs),
@@ -151,7 +155,7 @@ class DensityNet(Classifier):
         equalise: Whether each patch's spectrum is reshaped before the filters.
     """
 
-    grid = Grid((_CELL, _CELL))
+    grid = Grid((CELL, CELL))
     patch = (25, 20)  # 10 x 8 cells
     smallest = (15, 12)  # 6 x 5 cells
     coarsest = 1.25  # a little above the coarsest patches of its training
@@ -159,15 +163,15 @@ class DensityNet(Classifier):
 
     def __init__(self, filters: int = 24, width: int = 32, equalise: bool = False) -> None:
         super().__init__()
-        self.equaliser = _Equaliser() if equalise else None
-        self.refocus = Refocus(filters, size=_FILTER_SIZE, samples_per_cell=_CELL)
-        self.envelope_view = _View(1, width, logs=True)
-        self.phase_view = _View(filters, width, logs=False)
+        self.equaliser = Equaliser() if equalise else None
+        self.refocus = Refocus(filters, size=FILTER_SIZE, samples_per_cell=CELL)
+        self.envelope_view = View(1, width, logs=True)
+        self.phase_view = View(filters, width, logs=False)
 
         envelope_features = self.envelope_view.size + _SAMPLING_FEATURES
-        spectrum_features = _Equaliser.size if equalise else 0
-        self.from_envelope = _decision(envelope_features, 4 * width)
-        self.from_both = _decision(envelope_features + spectrum_features + self.phase_view.size, 4 * width)
+        spectrum_features = Equaliser.size if equalise else 0
+        self.from_envelope = decision(envelope_features, 4 * width)
+        self.from_both = decision(envelope_features + spectrum_features + self.phase_view.size, 4 * width)
 
     def forward(self, inputs: Batch, stage: str | None = None) -> Tensor:
         """(batch, 2) logits, or (batch, 1) without a phase."""

@@ -102,7 +102,8 @@ class TumourSlice:
 
     @cached_property
     def _frame(self) -> Prepared:
-        return self.scan.prepared(range(1), self.mask.device)
+        """As it is stored: texture is defined on every sample of a tumour, however faint."""
+        return self.scan.preparation.unscreened(range(1)).to(self.mask.device)
 
     @cached_property
     def digest(self) -> str:

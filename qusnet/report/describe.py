@@ -4,6 +4,7 @@ import math
 
 from qusnet.scan.gain import span_in_decibels
 from qusnet.scan.scan import Scan
+from qusnet.scan.screening import HIGHEST_SNR
 
 _SIGNAL_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "linear envelope"}
 
@@ -53,9 +54,21 @@ def _spectrum(scan: Scan) -> str:
     return f"centre {centroid * scale:.3g} {unit}, {bandwidth} ({width / max(centroid, 1e-9):.0%})"
 
 
+def _left_out(share: float) -> str:
+    return f"{share:.2%} of samples, left out" if share else "none"
+
+
+def _signal_to_noise(scan: Scan) -> str:
+    assert scan.survey.snr is not None
+    median = float(scan.survey.snr.nanmedian())
+    source = "told from the scan" if scan.noise_scan is None else "from the scan of noise"
+    return f"median {10 * math.log10(median):.0f} dB, {source}" if median < HIGHEST_SNR else "no noise can be seen"
+
+
 def describe(scan: Scan) -> dict[str, str]:
     """Measurements are of the scan's surveyed frames."""
-    clipped, padded = scan.survey.clipped_share, scan.survey.padded_share
+    clipped, left_out = scan.survey.clipped_share, scan.survey.left_out
+    step = scan.recorded_lines.step
     facts = {
         "signal": _SIGNAL_NAMES[scan.signal],
         "shape": _shape(scan),
@@ -68,8 +81,13 @@ def describe(scan: Scan) -> dict[str, str]:
         "measured spectrum": _spectrum(scan),
         "resolution cell": size_text(scan, *scan.cell.size),
         "depth gain": f"spans {span_in_decibels(scan.depth_gain):.0f} dB",
+        "gain across lines": f"spans {span_in_decibels(scan.gains.by_line):.0f} dB",
+        "echo over noise": _signal_to_noise(scan),
+        "interpolation": f"only one line in {step} was recorded; the others are not used" if step > 1 else "",
         "saturation": f"{clipped:.3%} of samples" if clipped else "none",
-        "padding": f"{padded:.2%} of samples" if padded else "none",
+        "padding": _left_out(left_out.padding),
+        "noise": _left_out(left_out.noise),
+        "dead lines": _left_out(left_out.dead),
         "assumed": "; ".join(scan.notes),
     }
     return {name: text for name, text in facts.items() if text}

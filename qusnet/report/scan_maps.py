@@ -20,6 +20,13 @@ from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
 
 _LINE_COLOURS = 10  # in matplotlib's cycle
+_REASONS = {
+    Flag.OUTSIDE: "padding",
+    Flag.NOISE: "noise or fluid",
+    Flag.DEAD_LINE: "dead lines",
+    Flag.TOO_FEW: "too few samples in the window",
+}
+_WORTH_A_NOTE = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class MappedScan:
         frame: The scan's frame that is pictured.
         pictured_maps: Its (rows, columns) maps by name, or their means over all frames.
         regions: Rows of the table of regions.
+        flagged: For each region, the share of its pixels that has each flag.
     """
 
     scan: Scan
@@ -40,6 +48,7 @@ class MappedScan:
     frame: int
     pictured_maps: Mapping[str, NDArray]
     regions: Sequence[Mapping[str, Any]]
+    flagged: Mapping[str, Mapping[Flag, float]]
 
 
 def write_report(mapped: MappedScan, folder: Path, title: str) -> None:
@@ -56,9 +65,24 @@ def write_report(mapped: MappedScan, folder: Path, title: str) -> None:
             "Give --fs and --pitch (and --radius) for millimetres."
         )
     page.add_table("Regions", mapped.regions, "Over all frames.")
+    _add_left_out(page, mapped)
     page.add_table("Scan", [{"fact": name, "value": text} for name, text in describe(mapped.scan).items()])
     page.add_table("Settings", [{"setting": name, "value": text} for name, text in _settings(mapped)])
     page.write(folder / "report.html")
+
+
+def _add_left_out(page: Page, mapped: MappedScan) -> None:
+    has_windows = set(mapped.windows.names) != {FLAGS}
+    reasons = {flag: text for flag, text in _REASONS.items() if has_windows or flag != Flag.TOO_FEW}
+    rows = []
+    for region, shares in mapped.flagged.items():
+        rows.append({"region": region} | {text: f"{shares[flag]:.1%}" for flag, text in reasons.items()})
+        without_echo = shares[Flag.NOISE] + shares[Flag.DEAD_LINE]
+        if without_echo >= _WORTH_A_NOTE:
+            page.notes.append(f"In {region}, {without_echo:.0%} holds no echo above the noise, and has no values.")
+    page.add_table("Left out", rows, "Shares of each region, over all frames. The B-mode shows through there.")
+    if has_windows and any(shares[Flag.SMALL_WINDOW] for shares in mapped.flagged.values()):
+        page.notes.append("The window is smaller than a resolution cell, so its values describe the beam, not tissue.")
 
 
 def _add_b_mode(page: Page, canvas: Canvas, mapped: MappedScan) -> bytes:
@@ -99,7 +123,7 @@ def _settings(mapped: MappedScan) -> list[tuple[str, str]]:
     for model in mapped.models:
         rows += [("model", f"{model.name}: {model!r}"), ("its file's SHA-256", model.digest)]
     if mapped.models:
-        rows.append(("depth gain, for models", "removed"))
+        rows.append(("scanner's gain, for models", "removed"))
     if set(mapped.windows.names) == {FLAGS}:
         return rows
 
@@ -113,4 +137,4 @@ def _settings(mapped: MappedScan) -> list[tuple[str, str]]:
     gain = "removed" if settings.compensate else "left in"
     if settings.reference:
         gain = "divided by the reference phantom's"
-    return [*rows, ("window", window), ("depth gain, for windows", gain)]
+    return [*rows, ("window", window), ("scanner's gain, for windows", gain)]

@@ -46,6 +46,18 @@ class Cell:
     def size(self) -> tuple[float, float]:
         return self.depth, self.lines
 
+    def at(self, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """Its depth and width at those rows. A band that stands out from both its neighbours is an interface's."""
+        bands = np.array(self.by_depth or [BandCell(0, self.depth, self.lines)])  # (bands, 3)
+        padded = np.concatenate([bands[:1], bands, bands[-1:]])
+        row, depth, lines = np.median([padded[:-2], bands, padded[2:]], 0).T
+        return np.interp(rows, row, depth), np.interp(rows, row, lines)
+
+    def widened(self, times: int) -> "Cell":
+        """On lines that lie that many times closer together."""
+        by_depth = tuple(band._replace(lines=band.lines * times) for band in self.by_depth)
+        return Cell(self.depth, self.lines * times, by_depth)
+
 
 def half_width(curve: NDArray, level: float = 0.5) -> float:
     """Full width, in lags, at which a correlation that starts from 1 falls to `level`; Gaussian between lags."""

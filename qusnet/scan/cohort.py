@@ -16,14 +16,15 @@ from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, reading_from, suffix_of
 from qusnet.scan.masks.load import MASK_SUFFIXES
 from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
 from qusnet.scan.readers.text import Row, is_comment, read_rows
-from qusnet.units import in_si
+from qusnet.units import in_decibels, in_si
 
 COLUMNS = ("scan", "mask", "mask_variable", "mask_depth_axis", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
 MAX_ROWS = 100_000
 _BLANK = ("", "na", "n/a", "nan", "null", "#n/a", "-")
 WHOLE = "whole"
 """In the mask column: this row has no mask, and that is meant."""
-_WHOLE_NUMBERS = ("frame", "mask_depth_axis", *AXIS_OPTIONS)
+_WHOLE_NUMBERS = ("frame", "mask_depth_axis", "recorded_every", *AXIS_OPTIONS)
+_FILES = ("scan", "mask", "truth", "noise_scan")
 _TRUTH_VALUES = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _REGION_WORD = re.compile(r"mask|(?<![a-z])(rois?|segs?|segmentations?|contours?|annotations?)(?![a-z])")
 _FILE_SUFFIX = re.compile(r"\.[a-z][a-z\d]{1,4}", re.IGNORECASE)
@@ -79,6 +80,8 @@ def _numbers(cells: dict[str, str]) -> dict[str, Any]:
         if numbers[name] % 1:
             raise InputError(f"its {name} must be a whole number, not {cells[name]}")
         numbers[name] = int(numbers[name])
+    if "min_snr" in cells:
+        numbers["min_snr"] = in_decibels(cells["min_snr"])
     if "beamformed" in cells:
         if label_key(cells["beamformed"]) not in _TRUTH_VALUES:
             raise InputError(f"its beamformed must be yes or no, not {cells['beamformed']}")
@@ -94,7 +97,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
             if name not in cells:
                 hint = f"; write {WHOLE} to use whole frames" if name == "mask" else ""
                 raise InputError(f"its {name} is empty{hint}")
-        paths = {name: _path_in(table, cells[name]) for name in ("scan", "mask", "truth") if name in cells}
+        paths = {name: _path_in(table, cells[name]) for name in _FILES if name in cells}
         if cells.get("mask", "").casefold() == WHOLE:
             del paths["mask"]
         for name, path in paths.items():
@@ -103,6 +106,9 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         if "mask_variable" in cells and "mask" not in cells:
             raise InputError("it has a mask_variable but no mask; name the file that holds it in a mask column")
         numbers = _numbers(cells)
+    words = {name: cells[name] for name in ("variable", "signal") if name in cells}
+    if "noise_scan" in paths:
+        numbers["noise_scan"] = paths["noise_scan"]
     return replace(
         row,
         scan=paths["scan"],
@@ -114,7 +120,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         mask_depth_axis=numbers.pop("mask_depth_axis", None),
         truth=paths.get("truth"),
         frame=numbers.pop("frame", None),
-        facts=numbers | {name: cells[name] for name in ("variable", "signal") if name in cells},
+        facts=numbers | words,
     )
 
 

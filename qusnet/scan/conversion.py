@@ -53,7 +53,7 @@ class ScanConverter:
     def b_mode(self, frame: Prepared) -> NDArray:
         """(height, width) amplitudes of one frame. Half its depth gain is left in, so that shadows still show."""
         _, depth, lines = self._scan.shape
-        envelope = frame.to(torch.device("cpu")).divided_by(self._scan.depth_gain.cpu().sqrt()).envelope
+        envelope = frame.to(torch.device("cpu")).divided_by(self._scan.depth_gain.cpu().sqrt()[:, None]).envelope
         # Samples lie far closer together than pixels along depth, so they are averaged before they are interpolated.
         averaged = functional.adaptive_avg_pool2d(envelope[None], (min(depth, self.size[1]), min(lines, 2 * _PIXELS)))
         places = np.stack([(2 * self._lines + 1) / lines - 1, (2 * self._rows + 1) / depth - 1], 2)  # from -1 to 1

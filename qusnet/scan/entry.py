@@ -58,4 +58,4 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.scan, self.mask, self.truth) if path]
+        return [path for path in (self.scan, self.mask, self.truth, self.facts.get("noise_scan")) if path]

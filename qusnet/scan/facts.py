@@ -1,5 +1,6 @@
 """The numeric facts that a user or a file can state about a scan."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +32,17 @@ FACTS = {
 }
 
 
+SCREENING = {
+    "min_snr": Range(-math.inf, 60, "decibels"),
+    "recorded_every": Range(1, 8, "lines"),
+}
+"""Numbers that only a user states, about which samples count."""
+
+
 def checked_fact(name: str, value: Any) -> float:
-    allowed = FACTS[name]
+    allowed = (FACTS | SCREENING)[name]
     try:
-        if float(value) in allowed:
+        if float(value) in allowed and (allowed.unit != "lines" or float(value).is_integer()):
             return float(value)
     except (TypeError, ValueError):
         pass

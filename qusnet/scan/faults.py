@@ -16,6 +16,7 @@ _OFFSET_BLOCK = 128  # samples: many cycles of any carrier, so that the echoes a
 _SILENT = 1e-14  # variance, relative to a line's peak squared, that only rounding leaves
 _PLAIN_MEAN_WEIGHT = 1e-6  # so small that it only counts on a line without one whole block
 _NEAR_EXTREME = 50  # values within the range over this are compared with an extreme
+_STEP_SAMPLES = 4096
 _PILE_UP = 3  # times the count of any value near it; unclipped echoes thin out towards their extremes
 
 
@@ -111,6 +112,12 @@ def converter_limits(samples: Tensor, frames: int, stored_as: Any) -> ConverterL
         low = float(least) if _piles_up(values, least, near, frames) else low
         high = float(greatest) if _piles_up(values, greatest, near, frames) else high
     return ConverterLimits(low, high)
+
+
+def converter_step(samples: Tensor) -> float:
+    """The least distance between the levels of (n,) valid samples. It is negligible unless they were rounded."""
+    levels = components(samples[:: len(samples) // _STEP_SAMPLES + 1]).unique()
+    return float(levels.double().diff().min()) if len(levels) > 1 else 0.0
 
 
 def _piles_up(values: Tensor, extreme: Tensor, near: Tensor, frames: int) -> bool:

@@ -12,6 +12,7 @@ _WHITE = 0.3  # neighbouring samples of noise alone correlate by less than this
 _SHORTEST_LINE = 24  # samples; fewer give no autocorrelation to go by
 _LINES_SAMPLED, _LONGEST_LINE, _MOST_LAGS = 64, 8192, 64  # bound the time that a huge frame takes
 
+_BASELINE_DEGREE = 8
 _FLAT_SHARE = 0.9  # of samples equal to their neighbours both ways; even coarsely rounded speckle has fewer
 
 
@@ -51,6 +52,14 @@ def _refuse_label_image(frame: NDArray) -> None:
         raise InputError("the data are flat regions, so a mask and not a scan; give a mask with --mask")
 
 
+def _without_baseline(frame: NDArray) -> NDArray:
+    """Less a smooth curve that all lines share, which gain control makes of the converter's offset."""
+    values = scaled(frame)
+    rows = np.arange(len(values))
+    curve = np.polynomial.Chebyshev.fit(rows, values.mean(1), min(_BASELINE_DEGREE, len(rows) // 4))
+    return values - curve(rows)[:, None]
+
+
 def guess_signal(frame: NDArray) -> str:
     """``rf``, ``iq`` or ``envelope`` for a (depth, lines) frame."""
     if frame.dtype.kind == "c":
@@ -61,6 +70,8 @@ def guess_signal(frame: NDArray) -> str:
         return "rf"
     if interleaved or (signed and alternates(frame, 1)):
         raise InputError("the samples look like I and Q in turn; give signal=iq (--signal) if so, and signal=rf if not")
+    if signed and oscillation(_without_baseline(frame), 0):
+        return "rf"
     refuse_picture(frame)
     if not signed:
         _refuse_label_image(frame)

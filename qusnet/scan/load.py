@@ -10,7 +10,7 @@ from typing import Any
 
 from qusnet.errors import InputError, unknown
 from qusnet.scan.axes import StatedAxes, find_axes, find_iq_axis
-from qusnet.scan.facts import FACTS
+from qusnet.scan.facts import FACTS, SCREENING
 from qusnet.scan.layout import Layout
 from qusnet.scan.readers.channels import refuse_channel_name
 from qusnet.scan.readers.pixel_grid import PixelGrid
@@ -33,7 +33,7 @@ READERS = {
 }
 """By suffix. Each is imported when it is needed."""
 AXIS_OPTIONS = ("depth_axis", "frame_axis", "iq_axis")
-OPTIONS = ("variable", "signal", "beamformed", *AXIS_OPTIONS, *FACTS)
+OPTIONS = ("variable", "signal", "beamformed", "noise_scan", *AXIS_OPTIONS, *FACTS, *SCREENING)
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".dcm", ".avi", ".mp4", ".mov")
 _ULTRASONIX_PICTURES = (".b8", ".b32", ".bpr")
 _DOUBLE_SUFFIXES = (".nii.gz", ".raw.lzo")
@@ -159,12 +159,15 @@ def load_scan(path: str | Path, **facts: Any) -> Scan:
         path: A file, or a folder of Field II lines.
         **facts: Any argument of `Scan`, to fill in or override what the file says; `variable`, the array to read from
             a file that has several; `depth_axis`, `frame_axis` and `iq_axis` of the stored array; `beamformed=True`
-            for beamformed data that the file calls channel data.
+            for beamformed data that the file calls channel data. A `noise_scan` may be a file, laid out like this one.
     """
     path = Path(path).expanduser()
     given = {name: value for name, value in facts.items() if value is not None}
     for name in set(given) - set(OPTIONS):
         raise unknown("scan fact", name, OPTIONS)
+    noise = given.pop("noise_scan", None)
+    if isinstance(noise, str | Path):
+        noise = load_scan(noise, **given)
     signal = str(given["signal"]).lower() if "signal" in given else None
     request = Request(given.pop("variable", None), signal, bool(given.pop("beamformed", False)), given.get("fs"))
     stated = StatedAxes(signal, **{name: given.pop(name) for name in AXIS_OPTIONS if name in given})
@@ -180,7 +183,7 @@ def load_scan(path: str | Path, **facts: Any) -> Scan:
         known = _overridden(_file_facts(reading, layout), given)
         if "signal" not in known and array.dtype.kind != "c":
             reading.notes.append("the kind of signal is told from the data")
-        scan = Scan(layout.to_scan(array), **known)
+        scan = Scan(layout.to_scan(array), noise_scan=noise, **known)
         if math.prod(scan.shape) < _CHECKED_WHOLE:
             scan.raw(slice(None))
     scan.layout, scan.notes = layout, reading.notes

@@ -5,6 +5,7 @@ import math
 from torch import Tensor
 
 from qusnet.errors import InputError
+from qusnet.scan.flatten import flattened
 from qusnet.scan.gain import reference_gain
 from qusnet.scan.scan import Scan
 
@@ -62,8 +63,19 @@ def check_reference(scan: Scan, reference: Scan) -> None:
 
 
 def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None) -> Tensor | None:
-    """The (depth,) gain that a scan is divided by: a reference phantom's amplitude, its own trend, or nothing."""
+    """The (depth, lines or 1) gain that a scan is divided by: a reference phantom's amplitude, its own, or nothing."""
     if reference is None:
-        return scan.depth_gain if compensate else None
+        return scan.gains.of_scanner if compensate else None
     check_reference(scan, reference)
-    return reference_gain(reference.survey.envelope_or_nan, reference.cell)
+    by_line = reference.gains.by_line
+    by_depth = reference_gain(reference.survey.envelope_or_nan / by_line, reference.cell)[:, None]
+    # A phantom scanned with fewer or more lines says nothing of the scan's own.
+    return by_depth * (by_line if reference.shape[2] == scan.shape[2] else scan.gains.by_line)
+
+
+def for_shape(scan: Scan, envelope: Tensor, valid: Tensor | None) -> Tensor:
+    """Frames that have lost their `gain_for`, without the rest of their brightness too."""
+    steps = scan.gains.other_steps
+    if steps is not None:
+        envelope = envelope / steps.to(envelope)[:, None]
+    return flattened(envelope, valid, scan.cell)

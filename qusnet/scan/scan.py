@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qusnet.arrays import Array, as_tensor, like
-from qusnet.errors import InputError, unknown
-from qusnet.scan import faults
+from qusnet.errors import InputError, sizes_text, unknown
 from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.chunks import frame_runs
 from qusnet.scan.compression import refuse_picture
+from qusnet.scan.dead_lines import bridged
 from qusnet.scan.facts import checked_fact
-from qusnet.scan.gain import depth_gain
+from qusnet.scan.gains import Gains, measure_gains
 from qusnet.scan.geometry import Geometry
+from qusnet.scan.interpolation import RecordedLines
 from qusnet.scan.kind import guess_signal
 from qusnet.scan.layout import Layout
-from qusnet.scan.prepared import Prepared, joined
+from qusnet.scan.preparation import Preparation
+from qusnet.scan.prepared import Prepared
+from qusnet.scan.screening import MIN_SNR
 from qusnet.scan.signal import Spectrum, all_finite, analytic, magnitude, mean_spectrum
 from qusnet.scan.stored import Stored
 from qusnet.units import SOUND_SPEED, depth_per_sample
@@ -29,7 +31,7 @@ from qusnet.units import SOUND_SPEED, depth_per_sample
 SIGNALS = ("rf", "iq", "envelope")
 MAX_FRAME_SAMPLES = 1 << 26
 _FEWEST_ROWS = 8
-_SURVEYED = 1 << 21  # samples, spread over the frames, that a scan's physics is measured on
+_LEAST_ECHO = 0.02  # of the samples of noise
 _FRAMES_TRIED = 33  # in search of one that is not blank; odd, so that the middle one is among them
 _CPU = torch.device("cpu")
 
@@ -51,6 +53,9 @@ class Scan:
         radius: Radius of curvature of a curvilinear probe.
         angle_step: Angle between lines: `pitch / radius` by default. Alone, it describes a phased array.
         slice_pitch: Distance between frames, which makes them a volume's slices.
+        min_snr: Echoes fewer decibels above the noise than this are left out; 5 by default, and ``-inf`` keeps all.
+        noise_scan: Frames recorded with the same settings and no echo. Otherwise noise is told from the scan itself.
+        recorded_every: Only every n-th line was recorded, and the rest interpolated; told from the data by default.
 
     Attributes:
         facts: The numeric arguments that were given, by name.
@@ -74,6 +79,9 @@ class Scan:
         radius: float | None = None,
         angle_step: float | None = None,
         slice_pitch: float | None = None,
+        min_snr: float | None = None,
+        noise_scan: "Scan | Array | None" = None,
+        recorded_every: int | None = None,
     ) -> None:
         given = {
             "fs": fs,
@@ -85,6 +93,8 @@ class Scan:
             "radius": radius,
             "angle_step": angle_step,
             "slice_pitch": slice_pitch,
+            "min_snr": min_snr,
+            "recorded_every": recorded_every,
         }
         self.facts = {name: checked_fact(name, value) for name, value in given.items() if value is not None}
         self.notes: list[str] = []
@@ -93,6 +103,7 @@ class Scan:
         self.layout = Layout(self.shape, axes=(0, 1, 2))
         self.recorded_gain: NDArray | None = None
         self.signal = self._kind(signal)
+        self.noise_scan = None if noise_scan is None else self._checked_noise(noise_scan)
 
         self.fc = self.facts.get("fc")
         self.sound_speed = self.facts.get("sound_speed", SOUND_SPEED)
@@ -119,6 +130,15 @@ class Scan:
             if (frame < 0).any():
                 raise InputError("an envelope cannot be negative; if these are RF data, give signal=rf")
         return signal
+
+    def _checked_noise(self, noise: "Scan | Array") -> "Scan":
+        noise = noise if isinstance(noise, Scan) else Scan(noise, self.signal)
+        if (noise.signal, noise.shape[1:]) != (self.signal, self.shape[1:]):
+            raise InputError(
+                f"the scan of noise ({noise.signal}, {sizes_text(noise.shape[1:])}) must be recorded like the scan "
+                f"({self.signal}, {sizes_text(self.shape[1:])})"
+            )
+        return noise
 
     def _telling_frame(self) -> NDArray:
         """The (depth, lines) frame nearest the middle that is not blank, as dropped frames are. NaN becomes 0."""
@@ -166,7 +186,7 @@ class Scan:
             missing = start if start < 0 else stop - 1
             raise InputError(f"frame {missing} is not among the scan's {self.shape[0]} (counted from 0)")
         samples = self.source.run(start, stop) if isinstance(self.source, Stored) else self.source[start:stop]
-        part = Scan(samples, self.signal, **self.facts)
+        part = Scan(samples, self.signal, noise_scan=self.noise_scan, **self.facts)  # type: ignore[arg-type]
         part.notes = self.notes
         part.layout = replace(self.layout, first_frame=self.layout.first_frame + start)
         part.recorded_gain = None if self.recorded_gain is None else self.recorded_gain[start:stop]
@@ -193,88 +213,69 @@ class Scan:
 
     # The samples made ready for statistics
 
-    def prepared(self, frames: range, device: torch.device) -> Prepared:
-        """Consecutive frames, ready for statistics. Those of the `survey` are not read or corrected again."""
-        rows = {frame: row for row, frame in enumerate(self._surveyed_frames)}
-        parts = []
-        for is_surveyed, group in groupby(frames, rows.__contains__):
-            first, *others = group
-            count = 1 + len(others)
-            if is_surveyed:
-                parts.append(self.survey.afresh()[rows[first] : rows[first] + count].to(device))
-            else:
-                raw = self.raw(slice(first, first + count)).to(device)
-                signal, valid = self._corrected(raw, list(range(first, first + count)))
-                parts.append(_record(raw, signal, valid, self._converter_limits))
-        return joined(parts)
+    @cached_property
+    def preparation(self) -> Preparation:
+        recorded_every = self.facts.get("recorded_every")
+        return Preparation(
+            raw=self.raw,
+            shape=self.shape,
+            signal=self.signal,
+            dtype=self.source.dtype,
+            recorded_gain=self.recorded_gain,
+            min_snr=self.facts.get("min_snr", MIN_SNR),
+            recorded_every=None if recorded_every is None else int(recorded_every),
+            noise=None if self.noise_scan is None else self.noise_scan.preparation.unscreened_survey,
+        )
 
-    def _corrected(self, raw: Tensor, frames: list[int]) -> tuple[Tensor, Tensor]:
-        """The signal of some `raw` frames without its DC offset and recorded gain, and where it is valid."""
-        if all_finite(raw):
-            valid = ~faults.padding(raw)
-        else:
-            absent = raw.isnan()
-            raw = raw.masked_fill(absent, 0)
-            valid = ~(absent | faults.padding(raw))
-        signal = raw  # IQ keeps its mean, which is the coherent part of the echo
-        if self.signal == "rf":
-            signal = analytic((raw - faults.line_offsets(raw, valid)) * valid)
-        if self.recorded_gain is not None:
-            undone = torch.from_numpy(10 ** (-self.recorded_gain[frames] / 20))
-            signal = signal * undone.to(signal.device, signal.real.dtype)[..., None]
-        return signal if valid.all() else signal * valid, valid
+    def prepared(self, frames: range, device: torch.device) -> Prepared:
+        """Consecutive frames, ready for statistics."""
+        return self.preparation.frames(frames, device)
 
     # What is measured from them
-
-    @cached_property
-    def _surveyed_frames(self) -> list[int]:
-        frames, depth, lines = self.shape
-        count = min(max(_SURVEYED // (depth * lines), 1), frames)
-        return [int((index + 0.5) * frames / count) for index in range(count)]
-
-    @cached_property
-    def _survey_and_limits(self) -> tuple[Prepared, faults.ConverterLimits]:
-        frames = self._surveyed_frames
-        if len(frames) == self.shape[0]:
-            raw = self.raw(slice(None))
-        else:
-            raw = torch.cat([self.raw(slice(frame, frame + 1)) for frame in frames])
-        signal, valid = self._corrected(raw, frames)
-        limits = faults.converter_limits(raw[valid], len(frames), self.source.dtype)
-        if self.signal == "envelope":  # whose zeros are nulls of the speckle
-            limits = replace(limits, low=-np.inf)
-        return _record(raw, signal, valid, limits), limits
 
     @property
     def survey(self) -> Prepared:
         """Evenly spaced frames, on which the scan's physics is measured."""
-        return self._survey_and_limits[0]
+        return self.preparation.survey.frames
 
     @property
-    def _converter_limits(self) -> faults.ConverterLimits:
-        return self._survey_and_limits[1]
+    def recorded_lines(self) -> RecordedLines:
+        return self.preparation.survey.lines
+
+    @cached_property
+    def _echoes(self) -> Prepared:
+        """The survey; with its noise, if there is too little else to measure."""
+        survey = self.survey
+        if survey.noise is None or survey.is_valid.sum() > _LEAST_ECHO * survey.noise.sum():
+            return survey
+        return Prepared(survey.signal, survey.is_recorded)
 
     @cached_property
     def cell(self) -> Cell:
         """The resolution cell, in samples."""
-        return measure_cell(self.survey.envelope_or_nan, None if self.signal == "envelope" else self.survey.signal)
+        lines = self.recorded_lines
+        frames = bridged(self._echoes)
+        own = slice(lines.first, None, lines.step)
+        signal = None if self.signal == "envelope" else frames.signal[..., own]
+        return measure_cell(frames.envelope_or_nan[..., own], signal).widened(lines.step)
 
     @cached_property
+    def gains(self) -> Gains:
+        return measure_gains(bridged(self._echoes).envelope_or_nan, self.cell)
+
+    @property
     def depth_gain(self) -> Tensor:
         """(depth,) trend of the amplitude, with a median of 1."""
-        return depth_gain(self.survey.envelope_or_nan, self.cell)
+        return self.gains.by_depth
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
         """None for an envelope. The centroid of IQ is its distance from the carrier."""
         if self.signal == "envelope":
             return None
-        scaled = self.survey.signal / self.survey.envelope_or_nan.nanmean()
+        echoes = self._echoes
+        scaled = echoes.signal * echoes.is_valid / echoes.envelope_or_nan.nanmean()
         return mean_spectrum(scaled, self.cell.depth, one_sided=self.signal == "rf")
-
-
-def _record(raw: Tensor, signal: Tensor, valid: Tensor, limits: faults.ConverterLimits) -> Prepared:
-    return Prepared(signal, None if valid.all() else valid, limits.clipped(raw, valid))
 
 
 def _geometry_of(facts: dict[str, float], sound_speed: float) -> Geometry:

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from qusnet.errors import InputError
 from qusnet.scan.chunks import frame_runs
+from qusnet.scan.masks.mask import Mask
 from qusnet.scan.prepared import Prepared
-from qusnet.scan.reference import gain_for
+from qusnet.scan.reference import for_shape, gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import in_samples
 
 # Both defaults hold about 300 resolution cells, as the paper's cylinders do.
 _CYLINDER, _RECTANGLE = "6.8x8x6.8cells", "17cells"
 _THREE_DEPTHS_FROM = 4  # region lengths; bands at the quarters of less would overlap
-_SLAB_SAMPLES = 1 << 28  # in all the slabs of one pass, at five bytes each
+_SLAB_SAMPLES = 1 << 28  # in all the slabs of one pass, at nine bytes each
 _KEPT_SAMPLES = 1 << 24  # a scan's prepared frames are kept for its picture up to about 150 MB in single precision
 
 
@@ -40,10 +42,14 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class Slab:
-    """A band's corrected (frames, rows, lines) `envelope`, which is NaN on padding, and where it is `clipped`."""
+    """A band's corrected (frames, rows, lines) `envelope`, which is NaN where it has no echo.
+
+    `flat` is the same without each medium's own uneven brightness.
+    """
 
     band: Band
     envelope: NDArray
+    flat: NDArray
     clipped: NDArray
 
 
@@ -131,7 +137,7 @@ class SlabReader:
         self._keeps_frames = keep_frames and math.prod(scan.shape) <= _KEPT_SAMPLES
         self._kept: dict[range, Prepared] = {}
 
-    def slabs(self, bands: Sequence[Band]) -> Iterator[Slab]:
+    def slabs(self, bands: Sequence[Band], mask: Mask) -> Iterator[Slab]:
         """Of bands of one length. Only if they do not fit in memory together is the scan passed through again."""
         if not bands:
             return
@@ -144,22 +150,36 @@ class SlabReader:
                 f"{frames} x {length} x {lines} samples at one depth are too many; choose some frames with --frames"
             )
         for first in range(0, len(bands), at_once):
-            yield from self._one_pass(bands[first : first + at_once], shape)
+            yield from self._one_pass(bands[first : first + at_once], shape, mask)
 
-    def _one_pass(self, bands: Sequence[Band], shape: tuple[int, int, int]) -> list[Slab]:
+    def _one_pass(self, bands: Sequence[Band], shape: tuple[int, int, int], mask: Mask) -> list[Slab]:
         gain = gain_for(self.scan, self._compensate)
-        slabs = [Slab(band, np.empty(shape, np.float32), np.zeros(shape, bool)) for band in bands]
+        slabs = [
+            Slab(band, np.empty(shape, np.float32), np.empty(shape, np.float32), np.zeros(shape, bool))
+            for band in bands
+        ]
         for run in frame_runs(self.scan.shape, self._device):
             prepared = self.scan.prepared(run, self._device)
             if self._keeps_frames:
                 self._kept[run] = prepared.afresh()
             corrected = prepared.divided_by(gain)
             envelope = corrected.envelope_or_nan
+            flat = self._flat(corrected, mask, run) if self._compensate else envelope
             for slab in slabs:
+                slab.flat[run.start : run.stop] = flat[:, slab.band.rows].cpu()
                 slab.envelope[run.start : run.stop] = envelope[:, slab.band.rows].cpu()
                 if corrected.clipped is not None:
                     slab.clipped[run.start : run.stop] = corrected.clipped[:, slab.band.rows].cpu()
         return slabs
+
+    def _flat(self, frames: Prepared, mask: Mask, run: range) -> Tensor:
+        own_labels = mask.labels[run.start : run.stop] if len(mask.labels) > 1 else mask.labels
+        labels = torch.tensor(np.ascontiguousarray(own_labels)).to(self._device)
+        flat = frames.envelope_or_nan
+        for label in mask.names:
+            inside = frames.is_valid & (labels == label)
+            flat = torch.where(inside, for_shape(self.scan, frames.envelope, inside), flat)
+        return flat
 
     def frame(self, number: int) -> Prepared:
         """One whole frame, with its depth gain."""

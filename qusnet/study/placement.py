@@ -23,7 +23,7 @@ class PlacedRegion:
 
     Attributes:
         depth: The name of its band.
-        envelope: Of its box, corrected, and NaN outside the region.
+        envelope: Of its box, flattened but with its own mean power, and NaN outside the region.
         saturation: The share of its samples at the converter's limits.
     """
 
@@ -62,7 +62,7 @@ def place_regions(reader: SlabReader, mask: Mask, settings: StudySettings) -> tu
 
     random = np.random.default_rng(settings.seed)
     placed, notes = [], []
-    for slab in reader.slabs(bands):
+    for slab in reader.slabs(bands, mask):
         has_echo = ~np.isnan(slab.envelope)
         for label, name in mask.names.items():
             medium = (mask.labels[:, slab.band.rows] == label) & has_echo
@@ -95,11 +95,13 @@ def _with_samples(medium: str, region: Region, slab: Slab) -> PlacedRegion:
             f"{medium} spans {region.inside.size:,} samples, "
             f"and a region may have {MAX_REGION_SAMPLES:,}; give a --size"
         )
+    envelope, flat = (np.where(region.inside, each[region.box], np.nan) for each in (slab.envelope, slab.flat))
+    power, flat_power = (np.nanmean(np.square(each, dtype=float)) for each in (envelope, flat))
     return PlacedRegion(
         medium=medium,
         depth=slab.band.name,
         region=region.lowered(slab.band.rows.start),
-        envelope=np.where(region.inside, slab.envelope[region.box], np.nan),
+        envelope=flat * np.float32(np.sqrt(power / flat_power) if flat_power else 1),
         saturation=float(slab.clipped[region.box][region.inside].mean()),
     )
 

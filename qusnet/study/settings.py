@@ -19,7 +19,7 @@ class StudySettings:
         sectors: Media to cut into sectors. So is any medium too thin for a cylinder.
         names: Names for the mask's labels, by their number or by the colour or name that they have.
         families: The laws to fit.
-        compensate: Whether each scan's depth gain is removed.
+        compensate: Whether each scan's gain and shading are removed.
         seed: For placing cylinders. Each scan starts from it afresh.
     """
 

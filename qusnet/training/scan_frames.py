@@ -84,13 +84,19 @@ def _evenly_spread(frames: int, most: int) -> list[int]:
     return np.unique(numbers).tolist()
 
 
-def _frame_on_grid(scan: Scan, mask: Mask | None, number: int, network: Network) -> Batch:
-    """A batch of that one frame, as the network would see it in prediction."""
-    inside = None
-    if mask is not None:
-        inside = torch.tensor(mask.labels[number % len(mask.labels)] > 0)  # a mask of one frame serves them all
+def _frame_on_grid(scan: Scan, number: int, network: Network) -> Batch:
+    """A batch of that one frame, as the network would see it in prediction if its cell did not change with depth."""
     prepared = scan.prepared(range(number, number + 1), _CPU)
-    return on_grid(seen_by_network(scan, prepared, inside), scan.cell.size, network.grid)
+    return on_grid(seen_by_network(scan, prepared, network), scan.cell.size, network.grid)
+
+
+def _selected(frame: Batch, mask: Mask | None, number: int) -> Tensor:
+    """(1, depth, lines): the frame's valid samples that lie in the mask. The network sees the others too."""
+    valid = frame["valid"]
+    if mask is None:
+        return valid
+    inside = torch.tensor(mask.labels[number % len(mask.labels)] > 0)  # a mask of one frame serves them all
+    return valid & pick_frames(inside[None], (valid.shape[1], valid.shape[2]))
 
 
 def _padded(values: Tensor, least: tuple[int, int], fill: float) -> Tensor:
@@ -101,16 +107,15 @@ def _padded(values: Tensor, least: tuple[int, int], fill: float) -> Tensor:
     return functional.pad(values, (0, more_lines, 0, more_depth), value=fill)
 
 
-def _arrays(frame: Batch, truth: dict[str, NDArray], sample_shape: tuple[int, int]) -> Batch:
+def _arrays(frame: Batch, selected: Tensor, truth: dict[str, NDArray], sample_shape: tuple[int, int]) -> Batch:
     """(depth, lines) arrays with room for a sample, from a batch of one frame and its true maps on the scan's grid."""
     arrays = {}
     for name, values in tensors_of(frame).items():
         if name != "sampling":
             arrays[name] = _padded(values[0], sample_shape, fill=0)
-    valid = frame["valid"]  # (1, depth, lines)
     for name, native in truth.items():
-        picked = pick_frames(torch.tensor(native)[None], (valid.shape[1], valid.shape[2]))
-        known = picked.masked_fill(~valid, torch.nan)
+        picked = pick_frames(torch.tensor(native)[None], (selected.shape[1], selected.shape[2]))
+        known = picked.masked_fill(~selected, torch.nan)
         arrays[name] = _padded(known[0], sample_shape, fill=torch.nan)
     return batch_of(arrays)
 
@@ -136,9 +141,10 @@ def read_frames(entry: Entry, network: Network, sample_shape: tuple[int, int], m
         label = _label(entry) if is_classifier else None
         truth = _true_maps(entry, network)
         for number in _evenly_spread(scan.shape[0], most):
-            frame = _frame_on_grid(scan, mask, number, network)
-            arrays = _arrays(frame, {name: values[number] for name, values in truth.items()}, sample_shape)
-            corners = _corners(arrays["valid"], sample_shape, wholly_valid=is_classifier)
+            frame = _frame_on_grid(scan, number, network)
+            selected = _selected(frame, mask, number)
+            arrays = _arrays(frame, selected, {name: values[number] for name, values in truth.items()}, sample_shape)
+            corners = _corners(_padded(selected[0], sample_shape, fill=0), sample_shape, wholly_valid=is_classifier)
             if len(corners) == 0:
                 continue
             frames.append(

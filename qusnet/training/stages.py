@@ -54,10 +54,25 @@ def device_of(config: DictConfig) -> torch.device:
 
 
 def init_sources(config: DictConfig) -> list[str]:
-    """The models that `init` names."""
+    """The models that `init` names, or else `borrow`."""
+    if config.init is None and config.get("borrow"):
+        return [config.borrow]
     if isinstance(config.init, str):
         return [config.init]
     return [str(source) for source in config.init or ()]
+
+
+def _with_borrowed_weights(network: Network, source: str | None) -> Network:
+    """Its layers start as those of another model wherever their names and shapes agree."""
+    if source is None:
+        return network
+    own = network.state_dict()
+    theirs = load_network(source).state_dict()
+    shared = {name: values for name, values in theirs.items() if name in own and own[name].shape == values.shape}
+    if not shared:
+        raise InputError(f"borrow={source} has no layer in common with a {type(network).__name__}")
+    network.load_state_dict(shared, strict=False)
+    return network
 
 
 def initial_network(config: DictConfig) -> Network:
@@ -67,7 +82,7 @@ def initial_network(config: DictConfig) -> Network:
             raise InputError(
                 "finetune= needs the model to start from: add init=RUN_DIRECTORY or a shipped model's name"
             )
-        return build(config.model.network)
+        return _with_borrowed_weights(build(config.model.network), config.get("borrow"))
     network, *others = map(load_network, init_sources(config))
     for other in others:
         if type(other) is not type(network) or other.arguments != network.arguments:

@@ -40,6 +40,7 @@ class Beams:
         power: (batch, rows, lines) mean echo power of a medium of unit brightness.
         area: (batch, rows, lines) (sum |h|^2)^2 / sum |h|^4 over the lattice, for the point-spread function h.
         volume: The same times the beam's thickness and the lattice's spacing, in cubic wavelengths.
+        focal_volume: (batch, 1, 1), the same at the rig's sharpest depth.
     """
 
     kernels: Tensor
@@ -49,6 +50,7 @@ class Beams:
     power: Tensor
     area: Tensor
     volume: Tensor
+    focal_volume: Tensor
 
 
 class _Apertures(NamedTuple):
@@ -165,13 +167,19 @@ def _thickness(rig: Rig[Tensor], depth: Tensor) -> Tensor:
     return torch.where(rig.height > 0, spot.hypot(geometric), 1)
 
 
+def _point_volume(rig: Rig[Tensor], depth: Tensor) -> Tensor:
+    """What one point of the lattice stands for."""
+    return rig.row_step * (rig.pitch + rig.angle_step * depth) / FINENESS**2 * _thickness(rig, depth)
+
+
 def beams_of(rig: Rig[Tensor], shape: tuple[int, int]) -> Beams:
     """For frames of `shape` (rows, lines)."""
     rows, lines = shape
     device = rig.top.device
     row = torch.arange(rows, device=device)[:, None]
     nodes = torch.arange(math.ceil(rows / NODE_ROWS) + 1, device=device) * NODE_ROWS
-    spectra = _in_step(_spectra(rig, rig.top + nodes[:, None] * rig.row_step))
+    node_depth = torch.cat([rig.top + nodes[:, None] * rig.row_step, rig.sharpest], 1)  # the focus comes last
+    spectra = _in_step(_spectra(rig, node_depth))
     node_weights, zone = _node_weights(rig, row, nodes)
 
     depth = rig.top + row * rig.row_step
@@ -183,10 +191,10 @@ def beams_of(rig: Rig[Tensor], shape: tuple[int, int]) -> Beams:
     intensity = intensity_of(blends)  # (batch, nodes, blends, points)
     energy = intensity.sum(3)
     logs = torch.stack([FINENESS * energy, energy.square() / intensity.square().sum(3)]).log()
-    by_row = (node_weights @ logs)[..., None]  # (2, batch, rows, blends, 1)
+    by_row = (node_weights @ logs[:, :, :-1])[..., None]  # (2, batch, rows, blends, 1)
     power, area = (by_row * _blend_weights(cut_off, _BLENDS)).sum(3).exp()
 
-    lattice_area = rig.row_step * (rig.pitch + rig.angle_step * depth) / FINENESS**2
-    kernels = torch.fft.fftshift(torch.fft.ifft(torch.fft.ifftshift(spectra, 3), dim=3), 3)
-    volume = area * lattice_area * _thickness(rig, depth)
-    return Beams(kernels, node_weights, place_weights, zone, power, area, volume)
+    point = _point_volume(rig, torch.cat([depth, rig.sharpest], 1))
+    focal_volume = logs[1, :, -1:, _BLENDS // 2, None].exp() * point[:, -1:]
+    kernels = torch.fft.fftshift(torch.fft.ifft(torch.fft.ifftshift(spectra[:, :-1], 3), dim=3), 3)
+    return Beams(kernels, node_weights, place_weights, zone, power, area, area * point[:, :-1], focal_volume)

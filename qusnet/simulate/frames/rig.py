@@ -68,6 +68,8 @@ class Rig(NamedTuple, Generic[Value]):
     """Of the elements. 0 confines the scatterers to the image plane."""
     elevation_focus: Value
 
+    sharpest: Value
+    """The depth of the transmit focus nearest the frame, or its middle if there is none."""
     top: Value
     """The depth of the first row."""
     row_step: Value
@@ -178,6 +180,7 @@ def random_rig(draw: random.Random, rows: int, cell: tuple[float, float]) -> Rig
         screen_phase=draw.uniform(0, 2 * math.pi),
         height=focus / log_uniform(draw, *_ELEVATION_F_NUMBERS) if draw.random() < 0.7 else 0.0,
         elevation_focus=focus * log_uniform(draw, 0.7, 1.3),
+        sharpest=middle if middle_focus == FAR else middle_focus,
         top=middle - half_height,
         row_step=row_step,
         pitch=0.0,

@@ -48,9 +48,9 @@ def _random_scatterers(draw: random.Random) -> _Scatterers[float]:
 
 
 def scan_tissue(
-    streams: Streams, draws: Sequence[random.Random], rigs: Sequence[Rig[float]], tissue: Tissue
+    streams: Streams, draws: Sequence[random.Random], rigs: Sequence[Rig[float]], tissue: Tissue, at_focus: bool = False
 ) -> ScannedFrames:
-    """The tissue's alpha is what it has in the frame's typical beam."""
+    """The tissue's alpha is what it has in the frame's typical beam, or else `at_focus`, where it sets the density."""
     _, rows, lines = tissue.log10_alpha.shape
     shape, device = (rows, lines), streams.device
     rig = batched(rigs, device)
@@ -61,8 +61,11 @@ def scan_tissue(
     beams = beams_of(rig, shape)
 
     log_volume = beams.volume.log10()
-    widening = log_volume - log_volume.mean((1, 2), keepdim=True)
-    log10_alpha = (tissue.log10_alpha + scatterers.follows_beam * widening).clamp(*_LOG10_ALPHA_LIMITS)
+    if at_focus:
+        widening = log_volume - beams.focal_volume.log10()
+    else:
+        widening = scatterers.follows_beam * (log_volume - log_volume.mean((1, 2), keepdim=True))
+    log10_alpha = (tissue.log10_alpha + widening).clamp(*_LOG10_ALPHA_LIMITS)
     dimmed, is_fluid = dimming(anatomy, shape)
     brightness = tissue.brightness * tissue.shading * dimmed
     excess = 2 * beams.area * (log10_alpha * -math.log(10)).exp()

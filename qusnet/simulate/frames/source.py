@@ -1,20 +1,18 @@
 """Whole frames with true maps, as a map network gets them from a scan."""
 
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from qusnet.batch import Batch
 from qusnet.errors import InputError
-from qusnet.scan.grid import Grid, Pair
-from qusnet.scan.phase import align_lines, demodulate
+from qusnet.scan.grid import Grid
 from qusnet.scan.signal import magnitude
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.delivery import deliver, random_delivery
 from qusnet.simulate.frames.rig import random_rig
 from qusnet.simulate.frames.scanning import scan_tissue
 from qusnet.simulate.frames.tissue import Tissue, random_tissue
@@ -22,23 +20,8 @@ from qusnet.simulate.hk import hk_samples
 from qusnet.simulate.random import Streams, key_of
 from qusnet.stats.hk_theory import limit_m
 
-# Along depth and across lines: the chance of fewer samples per cell than the grid asks for, and the fewest.
-_COARSE = ((0.07, 1.1), (0.25, 0.9))
-_CELL_ERRORS = (0.08, 0.1)  # the deviation of ln(measured / true), on top of what a rig's own estimate is off by
+_COARSEST = 0.9  # lines per cell, since a map network takes any sampling
 _LEAST_SNR = 2.0  # below it the tissue has no truth to learn
-_HIDDEN_CHANCE, _HIDDEN_SNRS = 0.6, (1.0, 4.0)  # that what lies below some such ratio is hidden from the network
-
-
-class _Delivery(NamedTuple, Generic[Value]):
-    """How a frame reaches the network."""
-
-    measured_depth: Value
-    measured_lines: Value
-    """With the last, its `sampling`."""
-    has_phase: Value
-    sign_of_q: Value
-    """Which is a convention."""
-    least_snr: Value
 
 
 class _View(NamedTuple):
@@ -117,32 +100,19 @@ class WholeFrames:
             log10_alpha=tissue.log10_alpha,
         )
 
-    def _random_sampling(self, draw: random.Random) -> tuple[Pair, Pair]:
-        """Samples per cell: as the network is told, and as they are."""
-        told, true = [], []
-        for wanted, (chance, coarsest), error in zip(self.grid.cell, _COARSE, _CELL_ERRORS, strict=True):
-            samples = draw.uniform(coarsest, wanted) if draw.random() < chance else wanted
-            told.append(max(samples, 1.0))  # no scan measures less
-            true.append(samples * math.exp(draw.gauss(0, error)))
-        return (told[0], told[1]), (true[0], true[1])
-
     def _echoes(self, streams: Streams, draws: Sequence[random.Random], tissue: Tissue) -> _View:
         rigs, deliveries = [], []
         for draw in draws:
-            told, true = self._random_sampling(draw)
-            rigs.append(random_rig(draw, self.shape[0], true))
-            least_snr = draw.uniform(*_HIDDEN_SNRS) if draw.random() < _HIDDEN_CHANCE else -1.0
-            deliveries.append(_Delivery(*told, draw.random() >= self.envelope, draw.choice([-1.0, 1.0]), least_snr))
-        delivery: _Delivery[Tensor] = batched(deliveries, streams.device)
+            delivery, cell = random_delivery(draw, self.grid, _COARSEST)
+            deliveries.append(delivery)
+            rigs.append(random_rig(draw, self.shape[0], cell))
+        has_phase = torch.tensor([draw.random() >= self.envelope for draw in draws]).to(streams.device)
         frames = scan_tissue(streams, draws, rigs, tissue)
-
-        valid = frames.snr > delivery.least_snr
-        signal = torch.complex(frames.signal.real, frames.signal.imag * delivery.sign_of_q) * valid
-        has_phase = delivery.has_phase.bool()
+        seen = deliver(frames, deliveries, self.grid)
         return _View(
-            signal=torch.where(has_phase, align_lines(demodulate(signal, self.grid.cell[0])), magnitude(signal)),
-            valid=valid,
-            has_phase=has_phase.flatten(),
-            sampling=torch.cat([delivery.measured_depth, delivery.measured_lines], 1)[..., 0],
-            log10_alpha=frames.log10_alpha.masked_fill(~valid | (frames.snr < _LEAST_SNR), torch.nan),
+            signal=torch.where(has_phase[:, None, None], seen.signal, magnitude(seen.signal)),
+            valid=seen.valid,
+            has_phase=has_phase,
+            sampling=seen.sampling,
+            log10_alpha=frames.log10_alpha.masked_fill(~seen.valid | (frames.snr < _LEAST_SNR), torch.nan),
         )

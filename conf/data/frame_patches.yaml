@@ -1,0 +1,14 @@
+# Labelled patches of frames as random scanners record them.
+_target_: qusnet.training.data.SimulatedData
+source:
+  _target_: qusnet.simulate.frames.labelled.FramePatches
+  _partial_: true
+  sparse: [1, 3.5]  # scatterers per focal resolution cell
+  dense: [10, 24]
+  group: 8  # patches per frame
+train: 32768
+val: 4096
+test: 4096
+batch_size: 64
+reuse: 1
+seed: ${seed}
