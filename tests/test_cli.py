@@ -171,20 +171,22 @@ def test_fit_of_simulated_nodes(tmp_path, qusnet_command):
     assert regions.groupby("medium")["shape"].unique().map(list).to_dict() == {
         "fat": ["sector"],
         "parenchyma": ["cylinder"],
-        "saline": ["cylinder"],
     }
+    assert "mostly padding or noise" in (tmp_path / "fit/report.html").read_text()  # of the saline
     assert regions.groupby(["scan", "medium", "depth"]).size().max() == 5
 
     media = regions.groupby("medium")[["saturation", "snr"]].mean()
-    assert (
-        media.saturation["fat"] > 0.03
-        and media.saturation["saline"] == 0
-        and media.snr["saline"] == pytest.approx(1.91, abs=0.02)
-    )
+    assert media.saturation["fat"] > 0.03 > media.saturation["parenchyma"]
     tissue = regions[regions.medium == "parenchyma"]
     truth = np.log10(tissue.diagnosis.map({"benign": 1.81, "cancerous": 1.04}))
     assert truth.between(tissue.hk_posterior_log10_alpha_low, tissue.hk_posterior_log10_alpha_high).mean() > 0.7
     assert "Lilliefors" in (tmp_path / "fit/report.html").read_text()
+
+    options = ["--size", "0.7mm", "--depths", "11.2mm", "--families", "rayleigh", "--min-snr", "off"]
+    assert qusnet_command("fit", tmp_path / "nodes/cohort.csv", *options, "--out", tmp_path / "all")[0] == 0
+    assert pd.read_csv(tmp_path / "all/regions.csv").groupby("medium").snr.mean()["saline"] == pytest.approx(
+        1.91, abs=0.02
+    )
 
 
 def test_regions_lie_within_their_medium_and_never_overlap():

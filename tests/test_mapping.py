@@ -18,6 +18,7 @@ from qusnet.nets.store import model_path
 from qusnet.quantities import quantity_of
 from qusnet.report.overlay import Canvas
 from qusnet.scan.conversion import ScanConverter
+from qusnet.scan.preparation import Preparation
 
 CPU = torch.device("cpu")
 RF = rf_of(speckle((9, 240, 48), scatterers=4)).astype(np.float32)
@@ -29,15 +30,15 @@ LABELS[:4, 20:120], LABELS[3:, 130:230, 8:] = 1, 2
 def small_chunks(monkeypatch):
     """Two frames at a time, of which three in all are surveyed."""
     monkeypatch.setattr("qusnet.scan.chunks._SAMPLES_ON_CPU", 2 * RF[0].size)
-    monkeypatch.setattr("qusnet.scan.scan._SURVEYED", 3 * RF[0].size)
+    monkeypatch.setattr("qusnet.scan.preparation._SURVEYED", 3 * RF[0].size)
 
 
 @pytest.fixture
 def corrections(monkeypatch):
     """How often each frame has been corrected."""
-    counts, correct = Counter(), Scan._corrected
+    counts, correct = Counter(), Preparation._corrected
     monkeypatch.setattr(
-        Scan, "_corrected", lambda scan, raw, frames: counts.update(frames) or correct(scan, raw, frames)
+        Preparation, "_corrected", lambda scan, raw, frames: counts.update(frames) or correct(scan, raw, frames)
     )
     return counts
 

@@ -153,7 +153,7 @@ def test_no_input_makes_a_network_run_wild(maps, density, kind, seed, decades, z
     scan = Scan(whole)
     scan.source, scan.cell = (whole * harm)[None], Cell(5, 2)  # past the checks, so that no frame is refused
     found = {name: values[0] for name, values in (maps.predict(scan) | density.predict(scan)).items()}
-    echoes = scan.source[0] != 0
+    echoes = scan.survey.is_valid[0].numpy()
     low, alpha, high, m = (found[name][echoes] for name in (f"{ALPHA}_low", ALPHA, f"{ALPHA}_high", "nakagami_m"))
     assert ((low >= -1.51) & (low <= alpha) & (alpha <= high) & (high <= 2.21) & (m > 0.04) & (m <= 5)).all()
     assert not ((found["p_fds"] < 0) | (found["p_fds"] > 1)).any()

@@ -17,6 +17,7 @@ from qusnet.outcome.matrix import FeatureMatrix
 from qusnet.outcome.recipe import FeatureSet, Recipe
 from qusnet.outcome.scoring import scorecard
 from qusnet.outcome.validation import ValidationPlan, cross_validate, out_of_fold
+from qusnet.scan.preparation import Preparation
 from qusnet.stats import scores as metrics
 from qusnet.stats.folds import hold_out, patient_folds, without_a_rival
 
@@ -201,8 +202,8 @@ def test_harmonic_columns_name_their_order_and_scale():
 
 
 def test_a_slice_is_corrected_once_for_all_its_features(monkeypatch):
-    corrections, original = [], Scan._corrected
-    monkeypatch.setattr(Scan, "_corrected", lambda *arguments: corrections.append(1) or original(*arguments))
+    corrections, original = [], Preparation._corrected
+    monkeypatch.setattr(Preparation, "_corrected", lambda *arguments: corrections.append(1) or original(*arguments))
     scan = Scan(rf_of(speckle((160, 64))), "rf")
     tumour = TumourSlice(scan, torch.ones(160, 64, dtype=torch.bool), FeatureSettings(scales=2))
     model = load_model("maps")

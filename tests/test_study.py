@@ -5,11 +5,10 @@ import torch
 from helpers import hk
 from scipy import stats
 
-from qusnet import Scan
 from qusnet.report.law_study import write_study
 from qusnet.scan import chunks
-from qusnet.scan import scan as scan_module
 from qusnet.scan.entry import Entry
+from qusnet.scan.preparation import Preparation
 from qusnet.study import bands, comparison
 from qusnet.study.histograms import envelope_histogram
 from qusnet.study.law_study import Study
@@ -70,12 +69,12 @@ def test_each_row_describes_the_samples_at_its_position(tmp_path, study, envelop
 
 @pytest.mark.parametrize(("slabs_at_once", "passes"), [(3, 1), (2, 2)])
 def test_a_frame_is_corrected_once_for_all_depths_that_fit_in_memory(monkeypatch, entry, study, slabs_at_once, passes):
-    monkeypatch.setattr(scan_module, "_SURVEYED", 1)  # only the middle frame
+    monkeypatch.setattr("qusnet.scan.preparation._SURVEYED", 1)  # only the middle frame
     monkeypatch.setattr(chunks, "_SAMPLES_ON_CPU", 1)
     monkeypatch.setattr(bands, "_SLAB_SAMPLES", slabs_at_once * 3 * 32 * 40)
-    corrected, original = [], Scan._corrected
+    corrected, original = [], Preparation._corrected
     monkeypatch.setattr(
-        Scan, "_corrected", lambda scan, raw, frames: corrected.extend(frames) or original(scan, raw, frames)
+        Preparation, "_corrected", lambda scan, raw, frames: corrected.extend(frames) or original(scan, raw, frames)
     )
     found = studied(entry)
     assert np.bincount(corrected).tolist() == [passes, 1, passes]

@@ -45,7 +45,16 @@ SCENES = [
     "data.source.shape=[32,32]",
     "trainer.max_epochs=1",
 ]
-SHRUNK = {"maps": SCENES, "maps_refine": SCENES, "deeplab": SCENES, "density": TINY, "svm": TINY, "forest": TINY}
+SHRUNK = {
+    "maps_start": SCENES,
+    "density_start": TINY,
+    "maps": SCENES,
+    "maps_refine": SCENES,
+    "deeplab": SCENES,
+    "density": TINY,
+    "svm": TINY,
+    "forest": TINY,
+}
 SHRUNK["deeplab_small"] = [
     *SCENES,
     "model.network.targets=[hk_log10_alpha,nakagami_m,hk_k,hk_sigma]",

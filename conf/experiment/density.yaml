@@ -9,5 +9,5 @@ name: density
 data:
   reuse: 2
 trainer:
-  max_epochs: 16
-  patience: 16
+  max_epochs: 18
+  patience: 18

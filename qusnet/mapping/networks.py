@@ -1,7 +1,5 @@
 """A trained network as a source of maps."""
 
-from dataclasses import replace
-
 import torch
 
 from qusnet.batch import Batch
@@ -50,7 +48,7 @@ def seen_by_network(scan: Scan, frames: Prepared, network: Network) -> Prepared:
     """A scan's frames without the scanner's gain. A network that reads whole patches gets its dead lines made up."""
     frames = frames.divided_by(scan.gains.of_scanner)
     whole = bridged(frames)  # so that resampling does not spread them
-    return whole if isinstance(network, Classifier) else replace(whole, valid=frames.valid)
+    return whole if isinstance(network, Classifier) else Prepared(whole.signal, frames.valid)
 
 
 def on_grid(frames: Prepared, cell: tuple[float, float], grid: Grid) -> Batch:

@@ -23,7 +23,6 @@ _ROUNDING = 1e-6
 _MOST_LINES = 64
 _SHORTEST_LINE = 4  # lags
 _CORRELATION_RANGE = (0.25, 0.99)  # from a cell of one lag to one of twelve
-_WIDEST_RF = 0.4  # at a lag of 2, of an echo whose band fills 70% of all that RF can hold. White noise has 0
 
 
 class Pairs(NamedTuple):
@@ -123,4 +122,4 @@ def echo_likeness(signal: Tensor, is_rf: bool) -> EchoLikeness:
             break
     some_rows = signal[:, ::lag].contiguous()
     across = _of_echoes(pairs_across(some_rows, intensity_of(some_rows), _TILE[0]).across(_TILE[1]))
-    return EchoLikeness(lag, max(down, _WIDEST_RF) if is_rf else down, across)
+    return EchoLikeness(lag, down, across)

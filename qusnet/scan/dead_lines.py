@@ -53,5 +53,6 @@ def bridged(frames: Prepared) -> Prepared:
         phases = signal.sgn()
         step = (phases[..., 1:] * phases[..., :-1].conj()).sum((1, 2), keepdim=True).angle()
         filled = filled * (1j * step * (line - nearest)).exp()
-    valid = frames.is_valid.gather(2, nearest.expand_as(signal)) & frames.is_recorded
-    return Prepared(filled, valid)
+    is_recorded = frames.is_recorded
+    valid = frames.is_valid.gather(2, nearest.expand_as(signal)) & is_recorded
+    return Prepared(filled, valid, noise=is_recorded & ~valid)

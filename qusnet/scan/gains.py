@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from qusnet.scan.cell import Cell
 from qusnet.scan.gain import depth_gain
 from qusnet.scan.line_gain import line_gain
+from qusnet.scan.prepared import Prepared
 from qusnet.scan.steps import gain_steps
 
 
@@ -31,9 +33,10 @@ class Gains:
         return self.by_depth[:, None] * self.by_line if (self.by_line != 1).any() else self.by_depth[:, None]
 
 
-def measure_gains(envelope: Tensor, cell: Cell) -> Gains:
-    """Of (frames, depth, lines) envelopes in which NaN marks no echo."""
-    by_line = line_gain(envelope, cell)
+def measure_gains(frames: Prepared, cell: Cell) -> Gains:
+    """The trend along depth is taken through noise too, since amid noise the only echoes are reflectors'."""
+    envelope = frames.envelope.masked_fill(~frames.is_recorded, torch.nan)
+    by_line = line_gain(frames.envelope_or_nan, cell)
     steps = gain_steps(envelope, cell)
     if steps.is_staircase:
         by_depth = steps.gain * depth_gain(envelope / steps.gain[:, None], cell)

@@ -19,6 +19,7 @@ _RUN = 4  # neighbouring lines, which are linearly dependent wherever they were 
 _DEPENDENT = 0.01  # the least eigenvalue of such runs, over that of the others
 _SHARE_DEPENDENT = 0.25
 _HARMLESS = 0.9  # correlation of neighbouring lines; above it, they were close enough together to be interpolated
+_ROUNDING = 1e-5
 _TINY = 1e-30
 
 
@@ -45,9 +46,18 @@ def _levelled_rows(signal: Tensor) -> Tensor:
 
 def _pattern(bends: Tensor, step: int) -> tuple[int, float]:
     """From the (lines - 2,) bends of inner lines: the first line that seems recorded, and how far those stand out."""
-    by_place = torch.stack([bends[(first - 1) % step :: step].median() for first in range(step)])
-    sharpest, next_sharpest = by_place.topk(2).values
-    return int(by_place.argmax()), float(sharpest / (next_sharpest + _TINY))
+    quartiles = bends.new_tensor([0.25, 0.75])
+    lower, upper = torch.stack([bends[(first - 1) % step :: step].quantile(quartiles) for first in range(step)], 1)
+    first = int(lower.argmax())
+    others = upper[torch.arange(step, device=bends.device) != first]
+    return first, float(lower[first] / (others.max() + _ROUNDING))
+
+
+def _bends(rows: Tensor) -> Tensor:
+    """(lines - 2,) share of each inner line's power that the sum of its neighbours does not explain."""
+    own, beside = rows[:, 1:-1], rows[:, :-2] + rows[:, 2:]
+    shared = intensity_of((own * beside.conj()).sum(0))
+    return (1 - shared / (intensity_of(own).sum(0) * intensity_of(beside).sum(0) + _TINY)).clamp(min=0)
 
 
 def _repeats(rows: Tensor) -> RecordedLines | None:
@@ -88,7 +98,7 @@ def recorded_lines(signal: Tensor, stated_step: int | None) -> RecordedLines:
     if stated_step and lines < 2 * stated_step:
         raise InputError(f"recorded_every={stated_step} leaves fewer than two of the scan's {lines} lines")
     rows = _levelled_rows(signal)
-    bends = intensity_of(rows.diff(n=2, dim=1)).mean(0)
+    bends = _bends(rows)
     if stated_step:
         return RecordedLines(stated_step, _pattern(bends, stated_step)[0])
 

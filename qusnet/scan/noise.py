@@ -24,6 +24,7 @@ _STEADY_ROWS = 15  # over which a depth's echoes set the standard, so that an in
 _DARK_POWER = 2  # a window 3 dB above the darkest counts a quarter
 _BRIGHT_QUANTILE = 0.85
 _LEAST_DILUTION = 0.3
+_LOUDEST = 1.5  # of the darkest speckle's power, which is uncertain by that much
 _SIGNIFICANCE = 1.5  # standard errors by which a correlation must fall short, on top of the ranges below
 
 # Each is a range over which the share of noise rises from 0 to 1.
@@ -37,6 +38,8 @@ _SEGMENT_CELLS = 12
 _SHORTEST_SEGMENT = 32
 _FLOOR_LINES = 24
 _FLOOR_QUANTILE = 0.1  # of the frequencies
+_FLOOR_BINS = 5
+_FLOOR_BIAS = 1.3  # by which the least of such uncertain values falls short
 _OUT_OF_BAND = 0.05  # of the spectrum's peak
 _RF_BAND = (0.03, 0.47)  # cycles per sample within which the analytic signal is whole
 
@@ -106,7 +109,9 @@ def noise_power(power: Tensor, down: Pairs, across: Pairs, echoes: EchoLikeness,
     noise = white + rest * _noise_share(dark, bright, echoes, down.is_complex)
 
     # Noise changes slowly, so it also lies where a pocket is too narrow for a window, or a layer hides it.
-    return closed(greatest_around(noise, (WINDOW[0], 1)), (_STEADY_ROWS, 1)).minimum(dark_power)
+    # What is louder than a depth's darkest speckle is not its noise, but distortion of brighter echoes nearby.
+    nearby = closed(greatest_around(noise, (WINDOW[0], 1)), (_STEADY_ROWS, 1))
+    return torch.where(nearby < _LOUDEST * dark_power, nearby.minimum(dark_power), noise)
 
 
 def white_floor(signal: Tensor, cell_depth: float, is_rf: bool, rows: int) -> Tensor:
@@ -124,7 +129,9 @@ def white_floor(signal: Tensor, cell_depth: float, is_rf: bool, rows: int) -> Te
     if is_rf:
         spectra = spectra[..., round(_RF_BAND[0] * size) : round(_RF_BAND[1] * size)] / 2  # it fills half the bins
     typical = spectra.median(2).values / math.log(2)  # the mean of exponential values, whatever a wire adds to a few
-    floor = typical.quantile(_FLOOR_QUANTILE, 2)  # (frames, segments)
+    typical = functional.avg_pool1d(typical, _FLOOR_BINS, stride=1)
+    floor = _FLOOR_BIAS * typical.quantile(_FLOOR_QUANTILE, 2)  # (frames, segments)
     # Where echoes fill the band, as in sparingly sampled IQ, its faintest part is not noise.
     floor = floor * (floor < _OUT_OF_BAND * typical.amax(2))
-    return functional.interpolate(floor[:, None], rows, mode="linear").mT
+    floor = -closed(-floor[..., None], (3, 1))  # a clipped echo's harmonics stay out of the next segment
+    return functional.interpolate((floor.mT + TINY).log(), rows, mode="linear").exp().mT

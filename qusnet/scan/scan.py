@@ -261,7 +261,7 @@ class Scan:
 
     @cached_property
     def gains(self) -> Gains:
-        return measure_gains(bridged(self._echoes).envelope_or_nan, self.cell)
+        return measure_gains(bridged(self._echoes), self.cell)
 
     @property
     def depth_gain(self) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from qusnet.scan.blocks import Blocks, any_around, closed, run_sums, sums_around
 from qusnet.scan.coherence import TINY, EchoLikeness, echo_likeness, pairs_across, pairs_down
@@ -17,14 +18,19 @@ MIN_SNR = 5.0
 """In dB. Noise this far down already raises log10 alpha by 0.24; at 12 dB, by 0.05."""
 HIGHEST_SNR = 1e6  # 60 dB, beyond which an estimate of noise is only that of leakage
 _THINNING = 4
+_PLAIN_NOISE = 2.4  # power over that of noise, which is itself uncertain by 2 dB
+_MARGINAL_BLOCKS = (11, 9)
+_CAP = 2  # times the least power: all that a bright window adds to the mean of those around
+_WHITE = 0.15  # correlation of RF two samples apart. No probe's band is so wide, so the scan holds only noise
 _GROWTH = 2  # blocks by which a patch of noise may reach beyond the windows that fit in it
 _FEWEST_BLOCKS = WINDOW[0] * WINDOW[1] / 3  # of valid samples in a window that has a power
 
 # The power that a converter's steps count as, over a step squared. Rounding adds only a sixth to the signal's, but it
 # also empties the nulls of the speckle, on which logarithmic moments rest.
-_ROUNDING = {"rf": 0.5, "iq": 1.0, "envelope": 2.0}
+_ROUNDING = {"rf": 0.5, "iq": 3.0, "envelope": 2.0}
 
 _CLUTTER = 1e-3  # of the power of the tissue all around, which side lobes and reverberation put into fluid
+_POCKET = 0.03  # of that power; in anything brighter, clutter does not matter
 _TISSUE_BLOCKS = (9, 5)  # what is thinner than this is a reflector
 _POCKET_BLOCKS = (31, 31)
 _NOISE_BLOCKS = (9, 9)  # over which the user's frames of noise are averaged
@@ -34,18 +40,28 @@ def _scaled(signal: Tensor, unit: float) -> Tensor:
     return (signal * (1 / unit)).to(torch.complex64 if signal.is_complex() else torch.float32)
 
 
-def _patches(is_faint: Tensor, is_window_faint: Tensor) -> Tensor:
-    """The blocks of the faint windows, and the faint ones that adjoin them."""
-    patches = any_around(is_window_faint, WINDOW)
+def _patches(of_blocks: Tensor, of_windows: Tensor, least: float) -> Tensor:
+    """The blocks of windows with less than the `least` power over noise, and faint ones that adjoin them.
+
+    A window that is not plain noise counts only if those around are faint too. Otherwise weak tissue would lose its
+    darker half, and what was left would look more even than it is.
+    """
+    held = of_windows.clamp(max=_CAP * least)
+    around = sums_around(held.nan_to_num(), _MARGINAL_BLOCKS) / sums_around(held.isfinite().float(), _MARGINAL_BLOCKS)
+    seeds = (of_windows < least) & ((of_windows < _PLAIN_NOISE) | (around < least))
+    patches = any_around(seeds, WINDOW)
     for _ in range(_GROWTH):
-        patches = patches | (any_around(patches, (3, 3)) & is_faint)
+        patches = patches | (any_around(patches, (3, 3)) & (of_blocks < least))
     return patches
 
 
 def _clutter(power: Tensor) -> Tensor:
     """(frames, rows, columns) power that lies in a pocket between brighter tissue, though nothing scatters there."""
     without_reflectors = -closed(-power.nan_to_num(), _TISSUE_BLOCKS)
-    return _CLUTTER * closed(without_reflectors, _POCKET_BLOCKS)
+    down, across = (size // 2 for size in _POCKET_BLOCKS)
+    framed = functional.pad(without_reflectors, (across, across, down, down))  # nothing bright lies beyond the frame
+    around = closed(framed, _POCKET_BLOCKS)[:, down:-down, across:-across]
+    return _CLUTTER * around * (power < _POCKET * around)
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,8 @@ class Screen:
 
         if self.measured_noise is not None:
             noise = self._measured_power(self.measured_noise.to(signal.device), blocks)
+        elif self.is_rf and self.echoes.down < _WHITE:
+            noise = power.nan_to_num()
         else:
             beside_dead = dead | dead.roll(-1, 2)
             down = down._replace(likeness=down.likeness * ~dead, power=down.power * ~dead)
@@ -108,8 +126,8 @@ class Screen:
             rounding = rounding * blocks.means(undone.square().to(noise))
         noise = noise.maximum(rounding + TINY).maximum(_clutter(power))
 
-        least = noise * (1 + 10 ** (self.min_snr / 10) if self.min_snr > -math.inf else 0)
-        patches = _patches(is_faint=sums < least * counts, is_window_faint=power < least)
+        least = 1 + 10 ** (self.min_snr / 10) if self.min_snr > -math.inf else 0.0
+        patches = _patches(of_blocks=sums / counts / noise, of_windows=power / noise, least=least)
         return Screening(
             snr=(power / noise - 1).clamp(1 / HIGHEST_SNR, HIGHEST_SNR),
             noise=blocks.repeated(patches) if patches.any() else None,

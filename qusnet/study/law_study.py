@@ -70,7 +70,9 @@ class Study:
             placed, notes = place_regions(reader, self._named(mask), self.settings)
             self.notes += [f"{entry.scan.name}: {note}" for note in notes]
             if not placed:
-                raise InputError("no region fits; give a smaller --size, other --depths, or --size whole")
+                noise = scan.survey.left_out.noise
+                why = f", and {noise:.0%} of the scan is noise" if noise else ""
+                raise InputError(f"no region fits{why}; give a smaller --size, other --depths, or --size whole")
             if is_first:
                 self.placement = placement_of(reader, placed)
             for region in placed:

@@ -15,6 +15,7 @@ from qusnet.study.regions import Region, cylinders, disc, sectors, whole
 from qusnet.study.settings import WHOLE, StudySettings
 
 MAX_REGION_SAMPLES = 1 << 25  # in a region's box; fitting holds several copies of them in double precision
+_MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,13 @@ def place_regions(reader: SlabReader, mask: Mask, settings: StudySettings) -> tu
     for slab in reader.slabs(bands, mask):
         has_echo = ~np.isnan(slab.envelope)
         for label, name in mask.names.items():
-            medium = (mask.labels[:, slab.band.rows] == label) & has_echo
+            own = mask.labels[:, slab.band.rows] == label
+            medium = own & has_echo
             regions = whole(medium) if size is None else _shapes(scan, name, medium, size, settings, random)
             if not regions:
-                notes.append(f"no region of {name} fits at the {slab.band.name} depth")
+                is_silent = medium.sum() < _MOSTLY * np.broadcast_to(own, medium.shape).sum()
+                why = ", where it is mostly padding or noise (see --min-snr)" if is_silent else ""
+                notes.append(f"no region of {name} fits at the {slab.band.name} depth{why}")
             placed += [_with_samples(name, region, slab) for region in regions]
     return placed, notes
 
