@@ -3,21 +3,31 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 
+import numpy as np
 import torch
 from against_pymust import simus_seconds
+from scipy import ndimage
 from timing import Row, envelope, seconds
 
 import qusnet
+from qusnet.batch import Batch
 from qusnet.nets.deeplab import DeepLab
 from qusnet.nets.fused import FusedClassifier
+from qusnet.nets.speckle import SpeckleNet
 from qusnet.simulate.field import beam_at
+from qusnet.simulate.frames.source import WholeFrames
 from qusnet.simulate.hk import HKScenes
 from qusnet.simulate.patches import FieldPatches
 from qusnet.simulate.phantom import Phantom
 from qusnet.simulate.probe import PRESETS
-from qusnet.simulate.random import Streams
+from qusnet.simulate.random import Streams, key_of
+from qusnet.simulate.scenes import MixedScenes
+from qusnet.training.allocator import keep_freed_memory
 from qusnet.training.augment import DeviceAugment
+from qusnet.training.data import Source
+from qusnet.training.muon import Muon
 from qusnet.training.tasks import with_targets
 
 
@@ -88,3 +98,35 @@ def inference(scale: float, device: str = "cpu") -> Iterator[Row]:
         10,
         f"log10 alpha off by {float((predict()['hk_log10_alpha'] - math.log10(3)).abs().median()):.2f}",
     )
+
+
+def density(scale: float, device: str = "cpu") -> Iterator[Row]:
+    """On a frame of RF with 7 samples and 2.6 lines per cell."""
+    depth = max(round(2048 * scale), 128)
+    parts = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, depth, 256)), (0, 3, 1.1))
+    carrier = 0.4 * math.pi * np.arange(depth)[:, None]
+    scan = qusnet.Scan(torch.tensor(parts[0] * np.cos(carrier) + parts[1] * np.sin(carrier)).float().to(device))
+    ours, of_maps = (partial(qusnet.load_model(name).predict, scan) for name in ("density", "maps"))
+    accuracy = f"p_fds {float(ours()['p_fds'].mean()):.2f} on developed speckle"
+    yield Row(
+        f"density model, {depth} x 256, {device}", "the maps model", seconds(ours), seconds(of_maps), 0.25, accuracy
+    )
+
+
+def whole_frames(scale: float, device: str = "cpu") -> Iterator[Row]:
+    """A training step of the maps network on frames simulated afresh, beside that of its first recipe."""
+    keep_freed_memory()
+    network = SpeckleNet((48, 64, 80, 96), residuals=2).to(device, memory_format=torch.channels_last)
+    optimizer, batch, keys = Muon(network.parameters(), lr=1e-4), 4 * max(round(4 * scale), 1), count()
+
+    def make(source: Source) -> Batch:
+        return source(Streams([key_of(next(keys)) for _ in range(batch)], device))
+
+    def step() -> None:
+        network(make(WholeFrames(network.grid))).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    ours, scenes = (seconds(partial(make, kind(network.grid)), repeats=5) for kind in (WholeFrames, MixedScenes))
+    speed = f"{batch / seconds(step, repeats=3):.0f} frames per second with training"
+    yield Row(f"Batch of {batch} whole frames, {device}", "`mixed_scenes`", ours, scenes, None, speed)

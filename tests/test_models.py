@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
+from qusnet.mapping.bands import depth_bands
+from qusnet.mapping.flags import Flag
+from qusnet.mapping.model import Model
 from qusnet.nets.density import DensityNet
 from qusnet.nets.speckle import SpeckleNet
 from qusnet.nets.store import read_tensors
-from qusnet.scan.cell import Cell
+from qusnet.scan.cell import BandCell, Cell
 
 ALPHA = "hk_log10_alpha"
 
@@ -52,7 +56,7 @@ def test_shipped_models_on_real_phantoms(density, maps):
         for name in ("bk-phantom/BkCurvilinearRfData.igs.mhd", "verasonics-phantom/phantom.mat")
     )
     probability = density.predict(bk)["p_fds"][0]
-    assert probability[290:370, 150:210].mean() > 0.5 > probability[480:680, 130:230].mean()
+    assert np.nanmean(probability[290:370, 150:210]) > 0.5 > probability[480:680, 130:230].mean()
     probability = density.predict(verasonics)["p_fds"][0]
     assert probability[200:260, 55:105].mean() > 0.5
     assert probability[120:260, 20:55].mean() > 0.5  # above a slanting reflector
@@ -117,13 +121,63 @@ def test_tiles_of_a_changing_beam_leave_no_seams(maps, monkeypatch):
     assert steps[joins].sum() < 1.5 * (steps[joins - 4] + steps[joins + 4]).sum() / 2
 
 
-def test_padding_and_masked_samples_give_nan_and_have_no_say(maps, density):
-    rf, mask = rf_of(speckle((2, 500, 90), scatterers=3)), np.ones((500, 90), bool)
-    rf[:, 440:], mask[:, :20] = 0, False
+def test_padding_gives_nan_and_a_mask_only_selects(maps, density):
+    rf, mask = rf_of(speckle((2, 500, 90), scatterers=3)), np.zeros((500, 90), bool)
+    rf[:, 440:], mask[200:, 40:46] = 0, True
     for model, name in ((maps, ALPHA), (density, "p_fds")):
-        found = model.predict(Scan(torch.tensor(rf)), mask)[name]
-        assert found[:, 440:].isnan().all() and found[..., :20].isnan().all() and found[:, 20:400, 30:].isfinite().all()
-    assert np.nanmean(maps.predict(Scan(rf), mask)[ALPHA]) == pytest.approx(np.log10(3 * 2 / (3 * np.log(2))), abs=0.2)
+        whole, part = (model.predict(Scan(torch.tensor(rf)), each, flags=True) for each in (None, mask))
+        assert whole[name][:, 440:].isnan().all() and whole[name][:, :440].isfinite().all()
+        torch.testing.assert_close(part[name][:, mask], whole[name][:, mask], rtol=0, atol=0, equal_nan=True)
+        assert torch.equal(part[name].isnan(), part["flags"] == Flag.OUTSIDE) and part[name][:, ~mask].isnan().all()
+    assert np.nanmean(maps.predict(Scan(rf))[ALPHA]) == pytest.approx(np.log10(3 * 2 / (3 * np.log(2))), abs=0.2)
+
+
+@pytest.mark.parametrize("scatterers", [1, 5])
+def test_the_cell_is_followed_as_it_changes_with_depth(maps, scatterers):
+    """Across lines it grows fivefold, while the scatterers in it stay as many."""
+    cells = [(6, 1.6), (7, 3.5), (8, 8)]
+    scan = Scan(rf_of(np.concatenate([speckle((700, 240), cell, scatterers=scatterers) for cell in cells])))
+    assert len(depth_bands(scan.cell, 2100)) >= 3
+    found = maps.predict(scan)[ALPHA][0].reshape(3, 700, -1)[:, 150:550].mean((1, 2))
+    np.testing.assert_allclose(found, np.log10(scatterers * 2 / (3 * np.log(2))), atol=0.17)
+
+
+def test_bands_cover_a_frame_with_weights_that_sum_to_one():
+    cell = Cell(6, 3, tuple(BandCell(row, 6, 1 + row / 300) for row in range(100, 3000, 400)))
+    total = torch.zeros(3000, 1)
+    for band in depth_bands(cell, 3000):
+        total[band.rows] += band.weights
+        assert 0.7 < band.cell[1] / (1 + (band.rows.start + band.rows.stop) / 600) < 1.4
+    torch.testing.assert_close(total, torch.ones(3000, 1))
+
+
+@pytest.mark.parametrize("kind", [rf_of, np.abs])
+@pytest.mark.parametrize("decibels", [10, 20])
+def test_a_bright_lesions_border_and_the_arrays_ends_are_not_sparse(maps, density, kind, decibels):
+    depth, line = np.ogrid[:900, :160]
+    radius = np.hypot((depth - 450) / 200, (line - 80) / 40)
+    ends = -20 * np.exp(-np.minimum(line, 159 - line) / 6)
+    scan = Scan(kind(speckle((900, 160), (7, 2.5)) * 10 ** ((decibels * (radius < 1) + ends) / 20)))
+    probability, alpha = density.predict(scan)["p_fds"][0], maps.predict(scan)[ALPHA][0]
+    for part in (abs(radius - 1) < 0.15, np.broadcast_to(ends < -5, radius.shape)):
+        assert probability[part].mean() > 0.7 and alpha[part].mean() > 1.2
+
+
+@pytest.mark.parametrize("scatterers", [None, 1.5])
+def test_a_wire_or_an_interface_spoils_only_its_own_surroundings(maps, density, scatterers):
+    depth, line = np.ogrid[:1200, :128]
+    field = speckle((1200, 128), (7, 2.5), scatterers=scatterers)
+    wire = 100 * np.exp(-(((depth - 300) / 3) ** 2 + ((line - 40) / 1.06) ** 2) / 2)
+    interface = 30 * np.exp(-(((depth - 900 - 0.2 * line) / 3) ** 2) / 2)
+    far = (np.hypot((depth - 300) / 7, (line - 40) / 2.5) > 16) & (abs(depth - 912) > 120)
+    sources = {
+        ALPHA: maps.predict,
+        "p_fds": density.predict,
+        "nakagami_m": partial(parametric_maps, names="nakagami_m"),
+    }
+    for name, of in sources.items():
+        found, wanted = (of(Scan(rf_of(each)))[name][0] for each in (field + wire + interface, field))
+        assert np.abs(found - wanted)[far].mean() < 0.06
 
 
 @given(
@@ -200,11 +254,21 @@ def test_a_maps_file_that_does_not_mention_residuals_has_one_per_level(tmp_path)
     assert np.isfinite(load_model(tmp_path).predict(Scan(speckle((120, 40))))[ALPHA]).all()
 
 
-def test_density_barely_depends_on_the_overlap(density):
+def test_a_classifier_of_patches_barely_depends_on_their_overlap():
     """Patches that barely overlap are averaged over reflections, and the others are not."""
-    scan = Scan(speckle((320, 96), scatterers=4))
-    few, many = (density.predict(scan, overlap=overlap)["p_fds"].mean() for overlap in (0.25, 0.8))
-    assert few == pytest.approx(many, abs=0.08)
+    scan, model = Scan(speckle((320, 96), scatterers=4)), Model(DensityNet(filters=2, width=4))
+    few, many = (model.predict(scan, overlap=overlap)["p_fds"] for overlap in (0.25, 0.8))
+    assert few.mean() == pytest.approx(many.mean(), abs=0.02) and not np.array_equal(few, many)
+
+
+def test_a_frames_one_pass_agrees_with_its_patches(density):
+    network = density.network
+    counts = [0.5, 2, 5, 20] * 6
+    fields = [speckle(network.patch, (2.5, 2.5), seed, scatterers=count) for seed, count in enumerate(counts)]
+    signal = torch.tensor(np.stack(fields)).to(torch.complex64)
+    batch = {"signal": signal, "valid": signal.real > -99, "sampling": torch.full((24, 2), 2.5)}
+    with torch.no_grad():
+        torch.testing.assert_close(network.logit_map(batch)[:, 9, 9], network(batch)[:, 0], atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.gpu

@@ -107,7 +107,7 @@ def test_the_user_sets_how_much_noise_is_too_much():
     rf = rf_of(speckle(SHAPE)) + np.random.default_rng(3).normal(size=SHAPE) * 0.5**0.5 * 10 ** (DEPTH / 450 - 1.5)
     for min_snr in (5, 15):  # the ratio falls from 30 dB by 40 dB
         last_row = SHAPE[0] * (1 - left_out(Scan(rf, min_snr=min_snr)).mean())
-        assert 30 - 40 * last_row / 900 == pytest.approx(min_snr, abs=3)
+        assert 30 - 40 * last_row / 900 == pytest.approx(min_snr + 1.5, abs=2)  # a faint window goes whole
     assert not left_out(Scan(rf, min_snr=-np.inf)).any()
 
 
@@ -121,7 +121,7 @@ def test_what_rounding_distorts_is_left_out(kind, step):
     np.testing.assert_allclose(np.nanmedian(by_depth[answered], 1), 1, atol=0.15)
 
 
-@pytest.mark.parametrize("lines", [[0, 17, 18, 60], list(range(3, 120, 11))])
+@pytest.mark.parametrize("lines", [[0, 17, 18, 60], list(range(3, 120, 8))])
 @pytest.mark.parametrize("decibels", [-35, -9])
 def test_dead_lines_are_flagged_and_spoil_nothing(lines, decibels):
     whole = rf_of(speckle(SHAPE, scatterers=3))

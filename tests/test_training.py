@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import timm.optim
 import torch
 import yaml
 from helpers import ROOT, TINY, hk, train
@@ -16,12 +17,13 @@ from qusnet.cli.main import main
 from qusnet.errors import InputError
 from qusnet.nets.density import DensityNet
 from qusnet.nets.fused import FusedClassifier
-from qusnet.nets.store import model_path, read_tensors
+from qusnet.nets.store import model_path, read_tensors, save_network
 from qusnet.simulate.hk import HKPatches
 from qusnet.simulate.random import Streams
 from qusnet.training.augment import DeviceAugment, PaperAugment
 from qusnet.training.callbacks import AtomicCheckpoints
 from qusnet.training.data import Loader, Request, SimulatedData
+from qusnet.training.muon import Muon
 from qusnet.training.scan_data import ScanData
 from qusnet.training.tasks import ClassifierTask
 
@@ -330,6 +332,40 @@ def test_fine_tuning_a_classifier(tmp_path, smoke, phantoms, model):
 
     with pytest.raises(SystemExit, match="needs a label column"):
         train(tmp_path / "unlabelled", *common, "finetune=paper", f"data.cohort={phantoms}/reference.csv")
+
+
+def test_a_new_network_borrows_the_layers_that_match(tmp_path):
+    train(tmp_path / "run", "experiment=density", "borrow=density", "model.optimizer.lr=0", *TINY)
+    found, shipped = weights(tmp_path / "run"), read_tensors("density")[0]
+    assert torch.equal(found["refocus.weight"], shipped["refocus.weight"])
+    assert list(json.loads((tmp_path / "run/models.json").read_text())["init"]) == ["density"]
+    with pytest.raises(SystemExit, match="no layer in common"):
+        train(tmp_path / "other", "experiment=density", "borrow=maps", *TINY)
+
+
+def test_a_stopped_run_outlives_the_model_that_it_started_from(tmp_path):
+    first = tmp_path / "first.safetensors"
+    network = DensityNet(filters=2, width=4)
+    network.mark_trained("train")
+    save_network(network, first)
+    train(tmp_path / "run", "experiment=density_start", f"init={first}", *TINY)
+    wanted = weights(tmp_path / "run")
+    for name in ("train/done.json", "metrics.json", "model.safetensors"):
+        (tmp_path / "run" / name).unlink()
+    first.write_bytes(model_path("density").read_bytes())
+    train(tmp_path / "run", f"resume={tmp_path / 'run'}")
+    torch.testing.assert_close(weights(tmp_path / "run"), wanted)
+
+
+def test_muon_takes_timms_steps_in_single_precision():
+    """The gradient's singular values are far apart, and the step's all near 1."""
+    steps = []
+    for kind in (Muon, timm.optim.Muon):
+        weight = torch.nn.Parameter(torch.zeros(16, 24))
+        weight.grad = torch.randn(16, 24, generator=torch.Generator().manual_seed(0)) * torch.logspace(-1, 0, 24)
+        kind([weight], lr=1).step()
+        steps.append(weight.detach())
+    assert torch.linalg.cond(steps[0]) < 2 and 0 < (steps[0] - steps[1]).norm() < 0.05 * steps[1].norm()
 
 
 def test_a_map_network_is_fine_tuned_without_changing_its_statistics(tmp_path, phantoms):

@@ -46,7 +46,7 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--exponent", type=float, default=1.0, metavar="V", help="for snr, skewness and kurtosis")
     parser.add_argument(
-        "--overlap", type=float, default=0.75, metavar="F", help="of a classifier's patches (default: 0.75)"
+        "--overlap", type=float, default=0.75, metavar="F", help="for a classifier of patches (default: 0.75)"
     )
     parser.add_argument("--average", action="store_true", help="average the maps over frames")
     parser.add_argument("--reference", type=Path, metavar="SCAN", help="a uniform phantom to normalise by")

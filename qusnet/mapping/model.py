@@ -47,7 +47,7 @@ class Model:
         Args:
             scan: A `Scan`, or an array to make one from.
             mask: Selects the samples that get a value, and does not change that value. A 2D mask serves every frame.
-            overlap: How much a classifier's neighbouring patches overlap.
+            overlap: How much neighbouring patches overlap, for a classifier that cannot read whole frames.
             average: Return the mean over frames, (depth, lines).
             flags: Also return ``flags``, whose bits say why a value is NaN.
             device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.

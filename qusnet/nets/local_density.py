@@ -134,7 +134,7 @@ class LocalDensityNet(FrameClassifier):
     """
 
     grid = Grid((CELL, CELL))
-    patch = (_STRIDE * _WINDOW[0], _STRIDE * _WINDOW[1])
+    patch = (_STRIDE * _SMALL_WINDOW[0], _STRIDE * _SMALL_WINDOW[1])  # so that small regions can tune it
     smallest = (15, 12)  # 6 x 5 cells
     coarsest = 1.25  # a little above the coarsest patches of its training
     extra_outputs = ("envelope_only",)

@@ -13,7 +13,8 @@ from qusnet.scan.signal import intensity_of
 
 MOST_LINES_APART = 8
 _FEWEST_RECORDED = 8  # lines, to see a pattern in
-_SHARPER_BEND = 4.0  # at recorded lines than at any others. Linear interpolation gives no limit, and cubic about 20
+_SHARPER_BEND = 2.0  # at recorded lines than at any others. Cubic interpolation gives about 3, and none about 0.6
+_AS_BRIGHT = 0.9  # of the mean power; lines that stand out and are darker than this are dead, not recorded
 _ROWS = 512  # spread over the depth; enough to fix a correlation within 0.05
 _RUN = 4  # neighbouring lines, which are linearly dependent wherever they were made from three or fewer
 _DEPENDENT = 0.01  # the least eigenvalue of such runs, over that of the others
@@ -104,9 +105,10 @@ def recorded_lines(signal: Tensor, stated_step: int | None) -> RecordedLines:
 
     if repeats := _repeats(rows):
         return repeats
+    power = intensity_of(rows).mean(0)
     for step in range(min(MOST_LINES_APART, lines // _FEWEST_RECORDED), 1, -1):
         first, prominence = _pattern(bends, step)
-        if prominence > _SHARPER_BEND:
+        if prominence > _SHARPER_BEND and power[first::step].mean() > _AS_BRIGHT * power.mean():
             return RecordedLines(step, first)
     _refuse_if_resampled(rows)
     return RecordedLines()

@@ -40,7 +40,7 @@ _FLOOR_LINES = 24
 _FLOOR_QUANTILE = 0.1  # of the frequencies
 _FLOOR_BINS = 5
 _FLOOR_BIAS = 1.3  # by which the least of such uncertain values falls short
-_OUT_OF_BAND = 0.05  # of the spectrum's peak
+_OUT_OF_BAND = 0.03  # of the spectrum's peak, at any depth
 _RF_BAND = (0.03, 0.47)  # cycles per sample within which the analytic signal is whole
 
 
@@ -131,7 +131,7 @@ def white_floor(signal: Tensor, cell_depth: float, is_rf: bool, rows: int) -> Te
     typical = spectra.median(2).values / math.log(2)  # the mean of exponential values, whatever a wire adds to a few
     typical = functional.avg_pool1d(typical, _FLOOR_BINS, stride=1)
     floor = _FLOOR_BIAS * typical.quantile(_FLOOR_QUANTILE, 2)  # (frames, segments)
+    floor = -closed(-floor[..., None], (3, 1))[..., 0]  # a clipped echo's harmonics stay out of the next segment
     # Where echoes fill the band, as in sparingly sampled IQ, its faintest part is not noise.
-    floor = floor * (floor < _OUT_OF_BAND * typical.amax(2))
-    floor = -closed(-floor[..., None], (3, 1))  # a clipped echo's harmonics stay out of the next segment
-    return functional.interpolate((floor.mT + TINY).log(), rows, mode="linear").exp().mT
+    has_room = (floor < _OUT_OF_BAND * typical.amax(2)).any(1, keepdim=True)
+    return functional.interpolate((floor * has_room + TINY).log()[:, None], rows, mode="linear").exp().mT

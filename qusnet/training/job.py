@@ -150,7 +150,7 @@ def _checked_work(config: DictConfig, data: Any, folder: Path, tracker: Tracker)
 
 
 def _network_work(config: DictConfig, data: BatchData, folder: Path, tracker: Tracker) -> Work:
-    network = initial_network(config)
+    network = initial_network(config, folder)
     stages = planned_stages(config, network)
     device = device_of(config)
     data.bind(network)

@@ -75,7 +75,16 @@ def _with_borrowed_weights(network: Network, source: str | None) -> Network:
     return network
 
 
-def initial_network(config: DictConfig) -> Network:
+def _as_started(network: Network, folder: Path) -> Network:
+    """A stopped run goes on with its own network, even if a shipped model of another kind has since taken the name."""
+    for path in folder.glob(f"*/{MODEL_FILE}"):
+        own = load_network(path)
+        if type(own) is not type(network) or own.arguments != network.arguments:
+            return own
+    return network
+
+
+def initial_network(config: DictConfig, folder: Path) -> Network:
     """A new network, or the one that `init` names; further entries of `init` add the stages that they have trained."""
     if config.init is None:
         if "finetune" in config:
@@ -90,7 +99,7 @@ def initial_network(config: DictConfig) -> Network:
         for stage in other.trained:
             network.trainable(stage).load_state_dict(other.trainable(stage).state_dict())
             network.mark_trained(stage)
-    return network
+    return _as_started(network, folder)
 
 
 def _wanted_stages(config: DictConfig, network: Network) -> list[str]:

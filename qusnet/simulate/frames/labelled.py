@@ -52,11 +52,12 @@ def _picking(size: int, fineness: Tensor, offset: Tensor) -> Tensor:
 class FramePatches:
     """Each run of `group` patches is cut from one frame. Brightness, borders and reflectors say nothing of the class.
 
-    `sparse` and `dense` are ranges of scatterers per resolution cell at the focus.
+    `sparse` and `dense` are ranges of scatterers per resolution cell at the focus. The default `size` is that of
+    the window which the shipped model reads a frame through.
     """
 
     grid: Grid
-    shape: tuple[int, int]
+    size: tuple[int, int] = (36, 28)
     sparse: Range = (1.0, 3.5)
     dense: Range = (10.0, 24.0)
     group: int = 8
@@ -73,15 +74,15 @@ class FramePatches:
         return log_uniform(draw, *self.sparse)
 
     def _patches(self, frames: Tensor) -> Tensor:
-        """(frames, rows, lines) -> (frames * group, *shape)."""
+        """(frames, rows, lines) -> (frames * group, *size)."""
         bands = frames.unflatten(1, (self.group // _ACROSS, -1))[:, :, _GUARD:-_GUARD]
         return bands.unflatten(3, (_ACROSS, -1)).transpose(2, 3).flatten(0, 2)
 
     def __call__(self, streams: Streams) -> Batch:
         streams = streams.child("frame", list(range(0, len(streams), self.group)))
         draws = [random.Random(key_of(key, "settings")) for key in streams.keys]
-        bands, band_rows = self.group // _ACROSS, self.shape[0] + 2 * _GUARD
-        rows, lines = bands * band_rows, _ACROSS * self.shape[1]
+        bands, band_rows = self.group // _ACROSS, self.size[0] + 2 * _GUARD
+        rows, lines = bands * band_rows, _ACROSS * self.size[1]
 
         rigs, deliveries, extras, labels, log10_alphas = [], [], [], [], []
         for draw in draws:
