@@ -2,6 +2,7 @@ import json
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import SHARED, hk, needs_scans, rf_of, speckle
@@ -67,6 +68,37 @@ def test_shipped_models_on_real_phantoms(density, maps):
         return (above.mean() - below.mean()) / np.hypot(above.std(), below.std())
 
     assert contrast(maps.predict(bk)[ALPHA]) > max(2 * contrast(parametric_maps(bk, ALPHA)[ALPHA]), 3)
+
+
+@needs_scans
+def test_real_echoes_that_are_added_up_add_their_alpha(maps):
+    """n displaced copies of a sparse region have n times its scatterers."""
+    region = load_scan(SHARED / "scans/bk-phantom/BkCurvilinearRfData.igs.mhd").data[0, 450:750, 125:235]
+    found = []
+    for count in (1, 2, 4, 8):
+        copies = [np.roll(region, (copy * 300 // count, copy * 41), (0, 1)) * 1j**copy for copy in range(count)]
+        found.append(np.nanmedian(maps.predict(Scan(sum(copies)))[ALPHA]))
+    np.testing.assert_allclose(np.diff(found).cumsum(), np.log10([2, 4, 8]), atol=0.15)
+
+
+@needs_scans
+def test_a_real_uniform_phantom_is_flat_to_its_sides(maps, density):
+    scan = load_scan(SHARED / "scans/verasonics-phantom/phantom.mat")
+    for values, tolerance in ((maps.predict(scan)[ALPHA], 0.15), (density.predict(scan)["p_fds"], 0.2)):
+        assert np.ptp(values[0, 130:300].reshape(170, 10, 16).mean((0, 2))) < tolerance
+
+
+@needs_scans
+def test_the_network_and_the_posterior_agree_on_a_real_liver(maps, tmp_path, qusnet_command):
+    path, mask = (SHARED / f"scans/mouse-liver/MouseLiverRF{end}.mha" for end in ("", "-label"))
+    assert qusnet_command("fit", path, "--mask", mask, "--families", "rayleigh", "--out", tmp_path)[0] == 0
+    learned, overlaps = maps.predict(load_scan(path)), []
+    for row in pd.read_csv(tmp_path / "regions.csv").itertuples():
+        rows = slice(row.first_sample, row.first_sample + row.depth_samples)
+        box = row.first_frame, rows, slice(row.first_line, row.first_line + row.lines)
+        low, high = (np.nanmean(learned[ALPHA + end][box]) for end in ("_low", "_high"))
+        overlaps.append(low < row.hk_posterior_log10_alpha_high and row.hk_posterior_log10_alpha_low < high)
+    assert len(overlaps) > 8 and np.mean(overlaps) > 0.7
 
 
 @pytest.mark.parametrize("alpha", [0.25, 1, 4, 15])

@@ -7,7 +7,7 @@ defaults:
 
 name: density
 data:
-  reuse: 2
+  reuse: 3
 trainer:
-  max_epochs: 18
-  patience: 18
+  max_epochs: 15
+  patience: 15

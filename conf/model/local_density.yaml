@@ -5,8 +5,8 @@ network:
 optimizer:
   _target_: qusnet.training.muon.Muon  # orthogonalised updates: several times fewer steps than AdamW
   _partial_: true
-  lr: 2.0e-3
-  weight_decay: 0.03
+  lr: 1.2e-3
+  weight_decay: 0.02
   nesterov: true
 scheduler:
   _target_: qusnet.training.schedules.cosine

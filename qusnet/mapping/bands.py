@@ -9,7 +9,7 @@ from torch import Tensor
 
 from qusnet.scan.cell import Cell
 
-_ALIKE = 1.3  # the ratio of cells within a band; networks have met that much within a frame
+_ALIKE = 1.5  # the ratio of cells within a band. Networks have met that much, and gain more from seeing further
 _FEWEST_CELLS = 48  # along a band, so that its margins add less than its own cost
 _MARGIN_CELLS = 16
 _FADE_CELLS = 8  # on either side of a join

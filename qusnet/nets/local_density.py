@@ -4,6 +4,7 @@ Its layers see only a few cells, of speckle that has been divided by its local l
 a window around each place, with learned weights that pass over borders and reflectors, and a decision is made of that.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qusnet.batch import Batch
+from qusnet.batch import Batch, batch_of, map_batch, tensors_of
 from qusnet.nets.base import FrameClassifier
 from qusnet.nets.blocks import Refocus, folded, over_flips
 from qusnet.nets.density import CELL, FILTER_SIZE, Equaliser, View, decision
@@ -27,6 +28,7 @@ _AMPLITUDE_OVER_RMS = 0.886  # of developed speckle
 _BRIGHTEST = 30.0  # times the local level, which bounds what a wire does to a window
 _FLOOR = 1e-3  # of the local power, below which only noise is left
 _OF_WINDOW = 3  # features: ln of the samples per cell along each axis, and of the window's size
+_OBSERVED_EVERY = 4
 _TINY = 1e-12
 
 
@@ -150,6 +152,26 @@ class LocalDensityNet(FrameClassifier):
 
     def for_prediction(self) -> Self:
         return folded(self).to(memory_format=torch.channels_last)
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch norm keeps the statistics that `observe` set. A batch holds too few probes to have usable ones."""
+        super().train(mode)
+        for layer in self._norms():
+            layer.eval()
+        return self
+
+    def _norms(self) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+    @torch.no_grad()
+    def observe(self, stage: str, batches: Iterable[Batch]) -> None:
+        """Set batch norm's statistics from one large batch, of a few samples from each of those."""
+        samples = [tensors_of(map_batch(lambda values: values[::_OBSERVED_EVERY], batch)) for batch in batches]
+        for layer in self._norms():
+            layer.momentum = 1.0
+            layer.train()
+        self.once(batch_of({name: torch.cat([each[name] for each in samples]) for name in samples[0]}))
+        self.train(self.training)
 
     def _read(self, inputs: Batch, with_phase: bool) -> _Reading:
         signal = inputs["signal"]

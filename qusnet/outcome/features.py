@@ -15,6 +15,7 @@ from qusnet.errors import InputError, unknown
 from qusnet.mapping.model import Model
 from qusnet.mapping.windows import check_window as check_parametric_window
 from qusnet.mapping.windows import window_maps
+from qusnet.scan.facts import SCREENING
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 from qusnet.stats.windows import mirror
@@ -112,6 +113,9 @@ class TumourSlice:
         content.update(self.scan.raw(slice(None)).numpy().tobytes())
         if self.scan.recorded_gain is not None:
             content.update(self.scan.recorded_gain.tobytes())
+        content.update(repr([self.scan.facts.get(name) for name in SCREENING]).encode())  # which models' maps follow
+        if self.scan.noise_scan is not None:
+            content.update(self.scan.noise_scan.raw(slice(None)).numpy().tobytes())
         content.update(np.packbits(self.mask.cpu().numpy()).tobytes())
         return content.hexdigest()
 

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 Size = tuple[int, int]
 """Along depth and across lines."""
+_SMALLEST_CELL = (2.5, 1.4)  # samples; blocks of coarser data would be nearly as many as the samples
 
 
 def run_sums(values: Tensor, length: int, axis: int) -> Tensor:
@@ -64,7 +65,8 @@ class Blocks:
     @classmethod
     def of_cells(cls, cells: tuple[float, float], cell: tuple[float, float], shape: Size) -> "Blocks":
         """About that many resolution cells each, where a `cell` is given in samples."""
-        height, width = (min(max(round(n * each), 1), most) for n, each, most in zip(cells, cell, shape, strict=True))
+        height = min(round(cells[0] * max(cell[0], _SMALLEST_CELL[0])), shape[0])
+        width = min(round(cells[1] * max(cell[1], _SMALLEST_CELL[1])), shape[1])
         return cls((height, width), shape)
 
     def sums(self, values: Tensor) -> Tensor:

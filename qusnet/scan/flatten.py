@@ -1,9 +1,9 @@
 """The local brightness of speckle, which shape parameters must not see: any unevenness in it reads as sparseness.
 
-It has two parts. The median amplitude over 21 x 21 resolution cells follows shading and large borders, and ignores
-wires. With that many cells, its own noise and its share of each sample cancel to within 0.003 in 1 / alpha. Narrower
-shadows are then predicted from the speckle above and below each place, never from the place itself, so no sparse
-scatterer is evened out. Both parts shrink as far as speckle alone explains them, and a uniform medium stays as it is.
+It has three parts. The median amplitude over 21 x 21 resolution cells follows shading and large borders, and ignores
+wires. Narrower shadows are predicted from the speckle above and below each place, never from the place itself. A median
+over 9 x 9 cells then follows the mottle of real tissue. A median's own noise and its share of each sample nearly cancel
+in 1 / alpha, and each part shrinks as far as speckle alone explains it, so a uniform medium stays as it is.
 """
 
 import torch
@@ -15,7 +15,7 @@ from qusnet.scan.cell import Cell
 
 _STRIP_CELLS = (3, 1)
 _STRIPS_PER_BLOCK = 3
-_MEDIAN_BLOCKS = 7  # each way
+_BROAD, _FINE = 7, 3  # blocks each way
 _MEDIAN_VARIANCE = 1.9  # of a median of medians, over that of the mean of as many normal values
 _DOUBT = 1.5  # times the variance that speckle gives the brightness, which is taken off that of a frame
 # Boxes of strips that predict a shadow, as (nearest row, farthest row, columns). A strip's neighbours share its echoes.
@@ -33,15 +33,15 @@ def _levels(sums: Tensor, counts: Tensor, full: int) -> Tensor:
     return (sums / counts).log().masked_fill((counts < _LEAST_FILLED * full) | (sums <= 0), torch.nan)
 
 
-def _broad(levels: Tensor) -> Tensor:
-    """(frames, rows, columns) brightness in nepers about each frame's mean, from the blocks' levels."""
+def _median_level(levels: Tensor, size: int) -> Tensor:
+    """(frames, rows, columns) brightness in nepers about each frame's mean, from `size` x `size` blocks' levels."""
     is_known = levels.isfinite()
-    median = running_median(running_median(levels, _MEDIAN_BLOCKS, 1), _MEDIAN_BLOCKS, 2)
+    median = running_median(running_median(levels, size, 1), size, 2)
     median = median - median.masked_fill(~is_known, torch.nan).nanmean((1, 2), keepdim=True)
 
     steps = torch.cat([levels.diff(dim=1).flatten(1), levels.diff(dim=2).flatten(1)], 1).abs()
     block_variance = (_DEVIATION_OVER_MEDIAN_STEP * steps.nanmedian(1).values[:, None, None]) ** 2
-    blocks = sums_around(is_known.float(), (_MEDIAN_BLOCKS, _MEDIAN_BLOCKS)).clamp(min=1)
+    blocks = sums_around(is_known.float(), (size, size)).clamp(min=1)
     of_speckle = (is_known * _MEDIAN_VARIANCE * block_variance / blocks).sum((1, 2), keepdim=True)
     in_all = (is_known * median.square()).nansum((1, 2), keepdim=True)
     return (median * (1 - _DOUBT * of_speckle / in_all).clamp(min=0)).nan_to_num()
@@ -86,13 +86,19 @@ def flattened(envelope: Tensor, valid: Tensor | None, cell: Cell) -> Tensor:
     _, depth, lines = envelope.shape
     strips = Blocks.of_cells(_STRIP_CELLS, cell.size, (depth, lines))
     height, width = strips.size
-    if depth < _MEDIAN_BLOCKS * height and lines < _MEDIAN_BLOCKS * _STRIPS_PER_BLOCK * width:
+    if depth < _BROAD * height and lines < _BROAD * _STRIPS_PER_BLOCK * width:
         return envelope
     sums = strips.sums(envelope if valid is None else torch.where(valid, envelope, 0))
     counts = strips.sums(torch.ones_like(envelope[:1]) if valid is None else valid.to(envelope.dtype))
 
-    in_blocks = run_sums(sums, _STRIPS_PER_BLOCK, 2), run_sums(counts, _STRIPS_PER_BLOCK, 2)
-    broad = _broad(_levels(*in_blocks, full=height * width * _STRIPS_PER_BLOCK).float())
-    broad = Blocks((1, _STRIPS_PER_BLOCK), (sums.shape[1], sums.shape[2])).interpolated(broad)
-    level = broad + _shadows(_levels(sums, counts, full=height * width).float() - broad)
+    block_counts = run_sums(counts, _STRIPS_PER_BLOCK, 2)
+    blocks = Blocks((1, _STRIPS_PER_BLOCK), (sums.shape[1], sums.shape[2]))
+
+    def median_level(of_strips: Tensor, size: int) -> Tensor:
+        levels = _levels(blocks.sums(of_strips), block_counts, full=height * width * _STRIPS_PER_BLOCK)
+        return blocks.interpolated(_median_level(levels.float(), size))
+
+    level = median_level(sums, _BROAD)
+    level = level + _shadows(_levels(sums, counts, full=height * width).float() - level)
+    level = level + median_level(sums * (-level).exp(), _FINE)
     return envelope * strips.interpolated((-level).exp())

@@ -70,7 +70,7 @@ def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None)
     by_line = reference.gains.by_line
     by_depth = reference_gain(reference.survey.envelope_or_nan / by_line, reference.cell)[:, None]
     # A phantom scanned with fewer or more lines says nothing of the scan's own.
-    return by_depth * (by_line if reference.shape[2] == scan.shape[2] else scan.gains.by_line)
+    return by_depth * (by_line if reference.shape[2] == scan.shape[2] else scan.gains.by_line.to(by_depth))
 
 
 def for_shape(scan: Scan, envelope: Tensor, valid: Tensor | None) -> Tensor:

@@ -77,7 +77,8 @@ def _with_borrowed_weights(network: Network, source: str | None) -> Network:
 
 def _as_started(network: Network, folder: Path) -> Network:
     """A stopped run goes on with its own network, even if a shipped model of another kind has since taken the name."""
-    for path in folder.glob(f"*/{MODEL_FILE}"):
+    paths = [folder / stage / MODEL_FILE for stage in network.stages]
+    for path in filter(Path.is_file, paths):
         own = load_network(path)
         if type(own) is not type(network) or own.arguments != network.arguments:
             return own

@@ -20,7 +20,6 @@ from qusnet.simulate.random import log_uniform
 
 WIRES = 6
 _ABSENT = -200.0  # dB
-_CHANCE = 0.3  # of each kind of thing
 _FLUID_LOSSES = (30, 70)
 _BEHIND_FLUID = (-6, 6)  # fluid attenuates little, and its wall may refract
 _SHADOW_LOSSES = (3, 25)
@@ -62,7 +61,7 @@ class Wire(NamedTuple, Generic[Value]):
     strength: Value
 
 
-def random_anatomy(draw: random.Random, shape: tuple[int, int], chance: float = _CHANCE) -> Anatomy[float]:
+def random_anatomy(draw: random.Random, shape: tuple[int, int], chance: float) -> Anatomy[float]:
     rows, lines = shape
     has_fluid, has_shadow, has_interface = (draw.random() < chance for _ in range(3))
     half_width = log_uniform(draw, 4, 36)
@@ -89,7 +88,7 @@ def random_anatomy(draw: random.Random, shape: tuple[int, int], chance: float = 
     )
 
 
-def random_wires(draw: random.Random, shape: tuple[int, int], chance: float = _CHANCE) -> list[Wire[float]]:
+def random_wires(draw: random.Random, shape: tuple[int, int], chance: float) -> list[Wire[float]]:
     """`WIRES` of them, most of which are too faint to exist."""
     count = draw.randint(1, WIRES) if draw.random() < chance else 0
     strengths = [draw.uniform(*_WIRE_STRENGTHS) if number < count else _ABSENT for number in range(WIRES)]

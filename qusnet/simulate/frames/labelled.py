@@ -26,8 +26,9 @@ _VERY_SPARSE_CHANCE, _SPARSEST = 0.1, 0.1
 # Of one scatterer of normal amplitude in each -6 dB cell of a Gaussian beam: an ellipsoid, or an ellipse in a plane.
 _ALPHA_IN_VOLUME, _ALPHA_IN_PLANE = 1.53, 0.96
 _END_CHANCE = 0.4  # of a rig's cut-off apertures being kept; every patch here lies at one of the frame's sides
-_UNEVEN_CHANCE, _STRONGEST_CONTRAST = 0.5, 2.2  # times that of the tissue's own layout
-_SHADED_CHANCE = 0.6
+_UNEVEN_CHANCE, _STRONGEST_CONTRAST = 0.4, 2.2  # times that of the tissue's own layout
+_SHADED_CHANCE = 0.4
+_ANATOMY_CHANCE = 0.1  # these frames are small
 _COHERENT_CHANCE = 0.04
 _FINEST_SCAN = (4.5, 1.8)  # its samples and lines for each of the grid's
 
@@ -104,7 +105,8 @@ class FramePatches:
             brightness=tissue.brightness**extra.contrast,
             shading=tissue.shading**extra.shading,
         )
-        seen = deliver(scan_tissue(streams, draws, rigs, tissue, at_focus=True), deliveries, self.grid)
+        frames = scan_tissue(streams, draws, rigs, tissue, anatomy_chance=_ANATOMY_CHANCE, at_focus=True)
+        seen = deliver(frames, deliveries, self.grid)
         down = _picking(rows, extra.rows_per_sample, extra.offset)
         across = _picking(lines, extra.lines_per_sample, extra.offset)
         return Batch(

@@ -48,15 +48,24 @@ def _random_scatterers(draw: random.Random) -> _Scatterers[float]:
 
 
 def scan_tissue(
-    streams: Streams, draws: Sequence[random.Random], rigs: Sequence[Rig[float]], tissue: Tissue, at_focus: bool = False
+    streams: Streams,
+    draws: Sequence[random.Random],
+    rigs: Sequence[Rig[float]],
+    tissue: Tissue,
+    *,
+    anatomy_chance: float,
+    at_focus: bool = False,
 ) -> ScannedFrames:
-    """The tissue's alpha is what it has in the frame's typical beam, or else `at_focus`, where it sets the density."""
+    """The tissue's alpha is what it has in the frame's typical beam, or else `at_focus`, where it sets the density.
+
+    `anatomy_chance` is that of each kind of thing besides tissue: fluid, a shadow, an interface, and wires.
+    """
     _, rows, lines = tissue.log10_alpha.shape
     shape, device = (rows, lines), streams.device
     rig = batched(rigs, device)
     scatterers: _Scatterers[Tensor] = batched([_random_scatterers(draw) for draw in draws], device)
-    anatomy = batched([random_anatomy(draw, shape) for draw in draws], device)
-    wires = batched([wire for draw in draws for wire in random_wires(draw, shape)], device)
+    anatomy = batched([random_anatomy(draw, shape, anatomy_chance) for draw in draws], device)
+    wires = batched([wire for draw in draws for wire in random_wires(draw, shape, anatomy_chance)], device)
     receiver = batched([random_receiver(draw, own, rows) for draw, own in zip(draws, rigs, strict=True)], device)
     beams = beams_of(rig, shape)
 

@@ -21,6 +21,7 @@ from qusnet.simulate.random import Streams, key_of
 from qusnet.stats.hk_theory import limit_m
 
 _COARSEST = 0.9  # lines per cell, since a map network takes any sampling
+_ANATOMY_CHANCE = 0.3
 _LEAST_SNR = 2.0  # below it the tissue has no truth to learn
 
 
@@ -107,7 +108,7 @@ class WholeFrames:
             deliveries.append(delivery)
             rigs.append(random_rig(draw, self.shape[0], cell))
         has_phase = torch.tensor([draw.random() >= self.envelope for draw in draws]).to(streams.device)
-        frames = scan_tissue(streams, draws, rigs, tissue)
+        frames = scan_tissue(streams, draws, rigs, tissue, anatomy_chance=_ANATOMY_CHANCE)
         seen = deliver(frames, deliveries, self.grid)
         return _View(
             signal=torch.where(has_phase[:, None, None], seen.signal, magnitude(seen.signal)),
