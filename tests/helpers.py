@@ -26,10 +26,10 @@ def train(folder, *overrides):
         main(
             [
                 "train",
+                "trainer.accelerator=cpu",
                 *map(str, overrides),
                 f"hydra.run.dir={folder}",
                 "trainer.enable_progress_bar=false",
-                "trainer.accelerator=cpu",
             ]
         )
     finally:

@@ -63,6 +63,7 @@ SHRUNK["deeplab_small"] = [
     "data.source.k=[0,1]",
 ]
 ELSEWHERE = {"fractal", "chw", "smoke"}
+RECIPES = sorted({path.stem for path in (ROOT / "conf/experiment").iterdir()} - ELSEWHERE)
 
 
 def weights(folder):
@@ -84,7 +85,7 @@ def smoke(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in (ROOT / "conf/experiment").iterdir()} - ELSEWHERE))
+@pytest.mark.parametrize("name", RECIPES)
 def test_every_experiment_runs(tmp_path, name):
     metrics = train(tmp_path, f"experiment={name}", *SHRUNK.get(name, [*TINY, *NARROW]))
     assert np.isfinite(metrics[yaml.safe_load((tmp_path / "config.yaml").read_text())["objective"]])
@@ -468,7 +469,8 @@ def test_auto_never_picks_apples_gpu(tmp_path, monkeypatch, qusnet_command):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["smoke", "density", "maps", "maps_refine", "deeplab"])
-def test_recipes_on_the_gpu(tmp_path, train_process, name):
-    process = train_process(f"experiment={name}", "trainer=gpu", *SHRUNK.get(name, []), f"hydra.run.dir={tmp_path}")
-    assert "Report:" in process.communicate(timeout=300)[0]
+@pytest.mark.parametrize("name", RECIPES)
+def test_recipes_on_the_gpu(tmp_path, name):
+    on_gpu = ["trainer=gpu", "trainer.accelerator=cuda"]
+    metrics = train(tmp_path, f"experiment={name}", *on_gpu, *SHRUNK.get(name, [*TINY, *NARROW]))
+    assert np.isfinite(metrics[yaml.safe_load((tmp_path / "config.yaml").read_text())["objective"]])

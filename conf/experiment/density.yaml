@@ -1,13 +1,15 @@
 # @package _global_
-# The last step of the shipped `density` model, on patches of whole frames.
+# The shipped `density` model. A small scan has no surroundings to read, so patches are cut to any size.
 defaults:
-  - override /data: frame_patches
+  - override /data: mixed_patches
   - override /model: local_density
   - override /augment: reflect
 
 name: density
 data:
-  reuse: 3
+  reuse: 4
+augment:
+  crop: [15, 12]
 trainer:
-  max_epochs: 15
-  patience: 15
+  max_epochs: 20
+  patience: 20

@@ -1,6 +1,7 @@
 """Augmentation of prepared batches, whose statistics have already been taken. Each sample has its own random stream."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,15 @@ def _shift_all(tensors: dict[str, Tensor], largest: int, streams: Streams) -> No
     tensors["signal"] = tensors["signal"] * tensors["valid"]
 
 
+def _crop_all(tensors: dict[str, Tensor], least: Sequence[int], streams: Streams) -> None:
+    """Cut the whole batch down to one size. Flips come first, so any corner may be the one that stays."""
+    draw = random.Random(streams.keys[0])
+    _, depth, lines = tensors["signal"].shape
+    rows, columns = (draw.randint(min(fewest, size), size) for fewest, size in zip(least, (depth, lines), strict=True))
+    for name in _frames_in(tensors):
+        tensors[name] = tensors[name][:, :rows, :columns]
+
+
 def _with_noise(image: Tensor, largest_deviation: float, streams: Streams) -> Tensor:
     noise = streams.normal(tuple(image.shape[1:]))
     deviation = streams.uniform(0, largest_deviation, (1, 1))
@@ -49,18 +59,20 @@ def _with_noise(image: Tensor, largest_deviation: float, streams: Streams) -> Te
 
 @dataclass(frozen=True)
 class DeviceAugment:
-    """Flips, shifts and noise, on the training device; none of them interpolates.
+    """Flips, shifts, crops and noise, on the training device; none of them interpolates.
 
     Attributes:
         depth_flips: Also reverse depth, which turns a beam that converges into one that diverges.
         noise: Largest deviation of the Gaussian noise added to a classifier's `image`, which spans 0 to 1.
         shift: Largest shift in samples, for batches with a `valid` mask; what wraps around is masked out.
+        crop: The least (depth, lines) that batches are cut down to, for a network that reads any size.
     """
 
     flips: bool = True
     depth_flips: bool = False
     noise: float = 0.0
     shift: int = 0
+    crop: Sequence[int] | None = None
 
     def __call__(self, batch: Batch, streams: Streams) -> Batch:
         tensors = tensors_of(batch).copy()
@@ -70,6 +82,8 @@ class DeviceAugment:
             _flip_some(tensors, _DEPTH, streams)
         if self.shift and "valid" in tensors:
             _shift_all(tensors, self.shift, streams)
+        if self.crop:
+            _crop_all(tensors, self.crop, streams)
         if self.noise and "image" in tensors and "label" in tensors:
             tensors["image"] = _with_noise(tensors["image"], self.noise, streams)
         return batch_of(tensors)
