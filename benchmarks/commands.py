@@ -38,6 +38,8 @@ def start_up(scale: float) -> Iterator[Row]:
             command = ["map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite"]
             ours = process(QUSNET, *command, warm=scale == 1)
             yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, target)
+        ours = process(QUSNET, "measure", f"{folder}/phantom.npz", "--out", f"{folder}/measured", "--overwrite")
+        yield Row(f"qusnet measure, {size}", IMPORT, ours, baseline)
 
 
 def fits(scale: float) -> Iterator[Row]:

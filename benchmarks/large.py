@@ -55,6 +55,15 @@ def cine(folder: Path) -> None:
     )
 
 
+def measure(folder: Path) -> None:
+    scan = rf_file(folder, 304, 2048, 256)
+    qusnet("Measure 300 frames of 2048 x 256", "measure", scan, "--frames", "0:300", "--out", folder / "pooled")
+    qusnet("The same with `--per-frame`", "measure", scan, "--frames", "0:300", "--per-frame", "--out", folder / "each")
+    qusnet("", "simulate", "livers", "--out", folder / "livers")
+    question = ["--against", "fat_percent", "--cache", folder, "--out", folder / "study"]
+    qusnet("Measure 30 livers of 1299 x 125 against their fat", "measure", folder / "livers/cohort.csv", *question)
+
+
 def cohort(folder: Path) -> None:
     """Tumours cover about a fifth of each slice."""
     for patients, slices, options in (
@@ -84,7 +93,7 @@ def cohort(folder: Path) -> None:
 
 if __name__ == "__main__":
     print("| Work | Time | Peak memory |", "|---|---|---|", sep="\n")
-    for case in (volume, cine, cohort):
+    for case in (volume, cine, measure, cohort):
         if case.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 case(Path(scratch))

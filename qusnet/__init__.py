@@ -11,12 +11,17 @@ if TYPE_CHECKING:
     from qusnet.errors import InputError as InputError
     from qusnet.mapping.model import load_model as load_model
     from qusnet.mapping.parametric import parametric_maps as parametric_maps
+    from qusnet.report.plot import plot as plot
     from qusnet.scan.load import load_scan as load_scan
     from qusnet.scan.masks.load import load_mask as load_mask
     from qusnet.scan.scan import Scan as Scan
     from qusnet.stats.patches import patch_statistics as patch_statistics
     from qusnet.stats.posterior import hk_posterior as hk_posterior
+    from qusnet.study.against.answer import against as against
+    from qusnet.study.fit_regions import fit_regions as fit_regions
     from qusnet.study.fitting import fit_distributions as fit_distributions
+    from qusnet.study.measure import corrected_envelope as corrected_envelope
+    from qusnet.study.measure import measure as measure
 
 __version__ = "0.2.0"
 
@@ -24,13 +29,18 @@ __version__ = "0.2.0"
 _HOMES = {
     "InputError": "errors",
     "Scan": "scan.scan",
+    "against": "study.against.answer",
+    "corrected_envelope": "study.measure",
     "fit_distributions": "study.fitting",
+    "fit_regions": "study.fit_regions",
     "hk_posterior": "stats.posterior",
     "load_mask": "scan.masks.load",
     "load_model": "mapping.model",
     "load_scan": "scan.load",
+    "measure": "study.measure",
     "parametric_maps": "mapping.parametric",
     "patch_statistics": "stats.patches",
+    "plot": "report.plot",
 }
 __all__ = list(_HOMES)
 

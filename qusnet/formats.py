@@ -28,11 +28,14 @@ class Format:
         return found
 
 
-MODEL = Format("model file", 1)
+MODEL = Format("model file", 2)
+"""In version 1 every outcome model has two classes, and reads no measured quantities."""
 CHECKPOINT = Format("checkpoint", 2)
 """Version 1 holds the state of other learning-rate schedulers, so its schedule is replayed instead."""
 RUN_CONFIG = Format("run config", 2)
 """Raised whenever a class that configs name moves; `qusnet.training.runs` has the table of moves."""
 RESULT = Format("result folder", 2)
+REGIONS = Format("file of regions", 1)
+"""One that a person typed need not state it."""
 FEATURES = Format("texture feature", 1)
 """Raised whenever the definition of a feature changes."""

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 ALPHA = "hk_log10_alpha"
+DEFAULT_QUANTITIES = ("nakagami_m", ALPHA)
+"""What is mapped or measured unless others are named."""
+P_FDS = "p_fds"
 FLAGS = "flags"
 """The map of `qusnet.mapping.flags.Flag` bits."""
 SIGNAL_TO_NOISE = "signal_to_noise"
@@ -54,7 +57,7 @@ _ALPHA_LIMITS = (-0.7, 1.7)  # from very sparse to fully developed speckle
 _M_LIMITS = (0.2, 1.4)  # developed speckle is 1, and tissue is seldom much above
 
 QUANTITIES: dict[str, Quantity] = {
-    "p_fds": Quantity("probability of fully developed speckle", limits=(0, 1)),
+    P_FDS: Quantity("probability of fully developed speckle", limits=(0, 1), answers=(0, 1)),
     SIGNAL_TO_NOISE: Quantity("echo over noise", own_unit="dB", limits=(-10, 50)),
     "snr": Quantity("SNR"),
     "skewness": Quantity("skewness"),

@@ -1,8 +1,10 @@
-"""Writing tables."""
+"""Writing tables, and reading our own back."""
 
 import csv
+import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,3 +33,15 @@ def write_csv(path: Path, records: Iterable[Mapping[Any, Any]]) -> None:
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column, "")) for column in columns] for row in rows)
+
+
+def read_csv(path: Path, texts: Collection[str] = ()) -> list[dict[str, Any]]:
+    """A table of `write_csv`, with numbers wherever a cell outside the columns of `texts` is one."""
+
+    def value(column: str, cell: str) -> Any:
+        with suppress(ValueError):
+            return cell if column in texts else json.loads(cell)
+        return cell
+
+    with path.open(newline="", encoding="utf-8") as file:
+        return [{column: value(column, cell) for column, cell in row.items()} for row in csv.DictReader(file)]

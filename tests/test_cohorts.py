@@ -15,7 +15,12 @@ from qusnet.scan.cohort import read_cohort
 from qusnet.scan.leaks import check_no_shared_frames, check_spellings, copies, fingerprint
 
 RF = rf_of(speckle((6, 200, 40))) * 1000
-QUICK = ["model.features.laws=[nakagami]", "model.validation.repeats=0", "model.validation.bootstrap=10"]
+QUICK = [
+    "model.validation.permutations=0",
+    "model.features.laws=[nakagami]",
+    "model.validation.repeats=0",
+    "model.validation.bootstrap=10",
+]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from qusnet import Scan
 from qusnet.mapping.pipeline import MapPipeline, MapSource
 from qusnet.nets.store import model_path
 from qusnet.quantities import quantity_of
-from qusnet.report.overlay import Canvas
+from qusnet.report.overlay import Canvas, Overlay
 from qusnet.scan.conversion import ScanConverter
 from qusnet.scan.preparation import Preparation
 
@@ -157,8 +157,8 @@ def test_the_b_mode_its_overlay_and_its_outline_agree_on_a_corner(facts):
         down, across = (np.argwhere(chosen).mean(0) + 0.5) / chosen.shape
         return np.array([left + across * (right - left), top + down * (bottom - top)])
 
-    _, axis = canvas.b_mode()
-    bright = centre(axis, (axis.images[0].get_array()[..., 0] > 190) & canvas.converter.inside)
+    _, axis = canvas.figure()
+    bright = centre(axis, axis.images[0].get_array().filled(-99) > -14)
     wanted = [1e3 * values[corner].mean() for values in scan.positions] if facts else (15, 50)
     np.testing.assert_allclose(bright, wanted, atol=0.5 if facts else 3)
     assert axis.yaxis_inverted() and not axis.xaxis_inverted()
@@ -166,8 +166,8 @@ def test_the_b_mode_its_overlay_and_its_outline_agree_on_a_corner(facts):
     canvas.outline(axis, pixels, "r")
     outline = axis.collections[0].get_paths()[0].vertices
     np.testing.assert_allclose((outline.min(0) + outline.max(0)) / 2, wanted, atol=0.5)
-    axis = canvas.overlay(quantity_of("p_fds"), pixels.astype(float)).axes[0]
-    yellow = (axis.images[0].get_array()[..., 0] > 180) & canvas.converter.inside
+    _, axis = canvas.figure(Overlay(quantity_of("p_fds"), pixels))
+    yellow = axis.images[1].get_array().filled(0) > 0.5
     np.testing.assert_allclose(centre(axis, yellow), wanted, atol=0.5)
 
 
@@ -182,6 +182,6 @@ def test_the_saved_picture_shows_sparse_speckle_on_its_own_side(tmp_path, qusnet
 
     def shown_m(down, across):
         colour = picture[int(down * height) :][:20, int(across * width) :][:, :20].mean((0, 1))
-        return 0.2 + 1.2 * np.linalg.norm(0.8 * palette + 25 - colour, axis=1).argmin() / 63
+        return 0.2 + 1.2 * np.linalg.norm(palette - colour, axis=1).argmin() / 63
 
     assert shown_m(0.2, 0.25) < 0.5 and min(shown_m(0.2, 0.65), shown_m(0.8, 0.25)) > 0.8

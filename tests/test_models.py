@@ -2,7 +2,6 @@ import json
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from helpers import SHARED, hk, needs_scans, rf_of, speckle
@@ -10,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from qusnet import InputError, Scan, load_model, load_scan, parametric_maps, patch_statistics
+from qusnet import InputError, Scan, load_model, load_scan, measure, parametric_maps, patch_statistics
 from qusnet.mapping.bands import depth_bands
 from qusnet.mapping.flags import Flag
 from qusnet.mapping.model import Model
@@ -89,16 +88,14 @@ def test_a_real_uniform_phantom_is_flat_to_its_sides(maps, density):
 
 
 @needs_scans
-def test_the_network_and_the_posterior_agree_on_a_real_liver(maps, tmp_path, qusnet_command):
-    path, mask = (SHARED / f"scans/mouse-liver/MouseLiverRF{end}.mha" for end in ("", "-label"))
-    assert qusnet_command("fit", path, "--mask", mask, "--families", "rayleigh", "--out", tmp_path)[0] == 0
-    learned, overlaps = maps.predict(load_scan(path)), []
-    for row in pd.read_csv(tmp_path / "regions.csv").itertuples():
-        rows = slice(row.first_sample, row.first_sample + row.depth_samples)
-        box = row.first_frame, rows, slice(row.first_line, row.first_line + row.lines)
-        low, high = (np.nanmean(learned[ALPHA + end][box]) for end in ("_low", "_high"))
-        overlaps.append(low < row.hk_posterior_log10_alpha_high and row.hk_posterior_log10_alpha_low < high)
-    assert len(overlaps) > 8 and np.mean(overlaps) > 0.7
+def test_the_network_and_the_posterior_agree_on_a_real_liver(maps):
+    scan = load_scan(SHARED / "scans/mouse-liver/MouseLiverRF.mha")
+    labels = np.zeros(scan.shape[1:], np.uint8)
+    labels[450:600, 15:42], labels[600:750, 15:42] = 1, 2
+    learned, alone = (
+        measure(scan, labels, ALPHA, per_frame=True, **how) for how in ({"model": maps}, {"estimator": "posterior"})
+    )
+    assert len(learned) == 8 and ((learned.low < alone.high) & (alone.low < learned.high)).mean() > 0.7
 
 
 @pytest.mark.parametrize("alpha", [0.25, 1, 4, 15])
@@ -256,7 +253,7 @@ def test_the_maps_networks_inputs_are_bounded(maps):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "newer qusnet"),
+        ({"format": 3}, "newer qusnet"),
         ({"network": "os.system"}, "import the module"),
         ({"arguments": {"width": 10**6}}, "does not fit"),
     ],

@@ -27,6 +27,7 @@ QUICK = [
     "model.validation.repeats=1",
     "model.validation.folds=[4]",
     "model.validation.bootstrap=50",
+    "model.validation.permutations=24",
 ]
 
 
@@ -248,7 +249,7 @@ def test_tuning_finds_the_window_that_tells_and_texture_beats_plain_noise():
     assert recipes[0].fit(matrix, matrix.all_rows).columns == telling
 
     classes = Classes(("no", "yes"), has_positive=True)
-    plan = ValidationPlan(folds=[], repeats=0, bootstrap=1, compare=False)
+    plan = ValidationPlan(folds=[], repeats=0, bootstrap=1, compare=False, permutations=0)
     validations = {}
     for recipe in recipes:
         validations |= cross_validate(recipe, matrix, classes, plan)
@@ -281,7 +282,7 @@ def test_a_real_difference_is_found_and_applied_to_new_patients(tmp_path, qusnet
     found = train(
         tmp_path / "run", f"experiment={experiment}", "data.simulation.patients=24", f"data.test_cohort={table}", *QUICK
     )
-    assert found["test/auc"] > 0.9 and found["holdout/auc"] > 0.85
+    assert found["test/auc"] > 0.9 and found["holdout/auc"] > 0.85 and found["test/permutation_p"] == 1 / 25
     assert "non-responder" in (tmp_path / "run/report.html").read_text()
 
     assert qusnet_command("predict", tmp_path / "run", table, "--out", tmp_path / "predicted")[0] == 0
@@ -298,7 +299,7 @@ def test_meaningless_labels_score_at_chance(tmp_path, experiment):
     found = train(
         tmp_path, f"experiment={experiment}", *(f"data.simulation.{setting}" for setting in simulation), *QUICK
     )
-    assert found["test/auc_low"] < 0.5 < found["test/auc_high"]
+    assert found["test/auc_low"] < 0.5 < found["test/auc_high"] and found["test/permutation_p"] > 0.05
 
 
 def test_features_are_cached_by_content(tmp_path, qusnet_command, cohort, monkeypatch):

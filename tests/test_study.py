@@ -5,6 +5,7 @@ import torch
 from helpers import hk
 from scipy import stats
 
+import qusnet
 from qusnet.report.law_study import write_study
 from qusnet.scan import chunks
 from qusnet.scan.entry import Entry
@@ -39,7 +40,7 @@ def studied(entry):
         size="32x16", regions=1, names={"1": "dense", "2": "sparse"}, families=["rayleigh", "normal"], compensate=False
     )
     study = Study(settings, torch.device("cpu"))
-    study.add(entry)
+    study.run([entry])
     return study
 
 
@@ -103,8 +104,8 @@ def test_media_are_summarised_and_their_laws_compared():
             "diagnosis": "benign",
             "snr": [1, 2, 6, 1.9],
             "nakagami_m": [0.4, 0.5, 0.9, 1],
-            "hk_posterior_log10_alpha": [0, 1, 5, 2],
-            "hk_posterior_k": [0.1, 0.2, 0.9, 0],
+            "hk_log10_alpha": [0, 1, 5, 2],
+            "hk_k": [0.1, 0.2, 0.9, 0],
             "saturation": [0, 0.1, 0.5, 0],
         }
     )
@@ -146,3 +147,42 @@ def test_the_shapes_of_the_generalized_gamma_get_laws_where_regions_are_enough()
     assert many.laws.a.parameters == pytest.approx({"k": 0.2, "mu": 3, "sigma": 0.5}, abs=0.08)
     assert many.laws.c.parameters == pytest.approx({"mu": c[:400].mean(), "sigma": c[:400].std()}, rel=2e-3)
     assert many.laws.lilliefors_p > 0.05
+
+
+def test_the_python_entry_gives_the_commands_tables(tmp_path, qusnet_command, envelope):
+    np.save(tmp_path / "scan.npy", envelope[0])
+    options = ["--size", "32x16", "--regions", 1, "--families", "rayleigh,gamma", "--box", "left=0:20,0:160samples"]
+    assert qusnet_command("fit", tmp_path / "scan.npy", *options, "--figures", "svg", "--out", tmp_path / "out")[0] == 0
+    left = {"name": "left", "unit": "samples", "box": {"lateral": [0, 20], "depth": [0, 160]}}
+    regions, fits = qusnet.fit_regions(envelope[0], left, ["rayleigh", "gamma"], size="32x16", regions=1)
+    assert list(regions.medium) == ["left"] * 3
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out/fits.csv").ks, fits.ks)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out/regions.csv").nakagami_m_low, regions.nakagami_m_low)
+    assert "KS distance" in (tmp_path / "out/ks.svg").read_text()
+
+
+def test_a_cohort_is_fitted_past_a_bad_row_and_resumes(tmp_path, qusnet_command, envelope, monkeypatch):
+    for name, frame in zip("abc", envelope, strict=False):
+        np.save(tmp_path / f"{name}.npy", frame)
+    (tmp_path / "cohort.csv").write_text("scan,Age\na.npy,51\ngone.npy,3\nb.npy,62\nc.npy,\n")
+    command = [
+        "fit",
+        tmp_path / "cohort.csv",
+        "--size",
+        "whole",
+        "--families",
+        "rayleigh",
+        "--cache",
+        tmp_path,
+        "--out",
+    ]
+    status, _, error = qusnet_command(*command, tmp_path / "first")
+    assert status == 1 and "row 3" in error and "1 of 4 rows failed" in error
+    first = pd.read_csv(tmp_path / "first/regions.csv")
+    assert list(first.scan) == ["a.npy", "b.npy", "c.npy"] and list(first.Age[:2]) == [51, 62]
+
+    fitted, original = [], Study._fitted
+    monkeypatch.setattr(Study, "_fitted", lambda *arguments: fitted.append(1) or original(*arguments))
+    qusnet_command(*command, tmp_path / "second")
+    assert len(fitted) == 1  # the first scan, for its pictures
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "second/regions.csv"), first)

@@ -2,6 +2,8 @@
 _target_: qusnet.training.cohort_job.CohortData
 cohort: null
 test_cohort: null  # an independent test table
+target: label  # the column to predict: two classes, grades or a number
+order: null  # grades from the lowest, if they are words
 positive: null  # the positive label; without it, each class is scored by name
 cache: null  # for features; by default $QUSNET_CACHE or ~/.cache/qusnet
 simulation:

@@ -1,5 +1,5 @@
-# A classical head on texture features.
-family: fractal  # or chw, plain
+# A classical head on texture features or measured quantities.
+family: fractal  # or chw, plain, measured
 law: nakagami
 head: bayes  # or svm, forest, mlp
 features:
@@ -9,8 +9,10 @@ features:
   fractal_windows: [9]  # several are tuned among, inside the folds
   order: 2
   scales: 0
+  measured: []  # quantities of `qusnet measure`, which join any family
 validation:
   folds: [10, 20]
   repeats: 10  # the papers use 60
   bootstrap: 1000
+  permutations: 199  # the most shuffles of the labels, for the p-value
   compare: true  # also validate every law, and plain parameters

@@ -18,11 +18,11 @@ def register(commands: Any) -> None:
         commands, "features", "compute texture features for each slice of a cohort", run_features
     )
     predict = shared.add_command(commands, "predict", "apply a trained outcome model to new patients", run_predict)
-    predict.add_argument("model", metavar="RUN", help="a run directory of experiment=fractal or experiment=chw")
+    predict.add_argument("model", metavar="RUN", help="a run directory of experiment=fractal, chw or measured")
     for parser in (features, predict):
         parser.add_argument("cohort", type=Path, metavar="COHORT.csv")
         shared.add_output(parser)
-        parser.add_argument("--cache", type=Path, metavar="DIR", help="default: $QUSNET_CACHE or ~/.cache/qusnet")
+        shared.add_cache(parser)
         shared.add_device(parser)
     features.add_argument(
         "--laws",
@@ -41,6 +41,7 @@ def register(commands: Any) -> None:
     features.add_argument(
         "--models", type=shared.words, metavar="A,B", help="models whose maps are summarised too, such as density,maps"
     )
+    features.add_argument("--measured", type=shared.names, metavar="A,B", help="quantities to measure in each slice")
 
 
 def _write(
@@ -85,6 +86,7 @@ def run_features(options: argparse.Namespace) -> None:
 
 def run_predict(options: argparse.Namespace) -> None:
     from qusnet.nets.store import model_digest
+    from qusnet.outcome.labels import Scale
     from qusnet.outcome.model import OutcomeModel
 
     model = OutcomeModel.load(options.model)
@@ -93,7 +95,11 @@ def run_predict(options: argparse.Namespace) -> None:
         predictions = model.predict(features)
         return {"tumours.csv": predictions.tumours, "slices.csv": predictions.slices}
 
-    negative, positive = model.classes
-    record = {"positive": positive, "models": {options.model: model_digest(options.model)}}
+    record: dict[str, Any] = {"models": {options.model: model_digest(options.model)}}
+    if isinstance(model.outcome, Scale):
+        meaning = f"The predictions are of {model.outcome.column}."
+    else:
+        negative, record["positive"] = model.outcome.names
+        meaning = f"A score above 0 predicts {record['positive']!r}, and one below 0 {negative!r}."
     _write(options, "predict", model.settings, tables_of, record)
-    print(f"A score above 0 predicts {positive!r}, and one below 0 {negative!r}.")
+    print(meaning)

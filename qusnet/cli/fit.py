@@ -1,15 +1,11 @@
 """qusnet fit"""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qusnet.cli import options as shared
-from qusnet.errors import InputError
-
-if TYPE_CHECKING:
-    from qusnet.scan.entry import Entry
+from qusnet.cli import selection
 
 
 def _labels(text: str) -> dict[str, str]:
@@ -56,42 +52,23 @@ def register(commands: Any) -> None:
         "--families", type=shared.names, metavar="A,B", help="laws to fit (default: the nine of the lymph-node study)"
     )
     parser.add_argument("--seed", type=int, default=0, help="for placing regions")
-    shared.add_selection(parser)
+    selection.add_options(parser)
+    shared.add_figures(parser)
+    shared.add_cache(parser)
     shared.add_device(parser)
     shared.add_facts(parser)
 
 
-def _entries(options: argparse.Namespace) -> list["Entry"]:
-    from qusnet.scan.cohort import is_cohort, is_oasbud_file, read_cohort
-
-    # --variable picks one scan out of OASBUD's file, which is otherwise a cohort.
-    is_table = is_cohort(options.source) or (not options.variable and is_oasbud_file(options.source))
-    if not is_table:
-        return [shared.entry_of(options.source, options)]
-    if options.mask or options.frames:
-        raise InputError("a cohort names its masks and frames in its mask and frame columns")
-    return [
-        replace(
-            entry,
-            facts=entry.facts | shared.facts_of(options),
-            mask_variable=options.mask_variable or entry.mask_variable,
-            mask_depth_axis=entry.mask_depth_axis if options.mask_depth_axis is None else options.mask_depth_axis,
-        )
-        for entry in read_cohort(options.source)
-    ]
-
-
 def run(options: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     from qusnet.arrays import pick_device
     from qusnet.report.law_study import write_study
+    from qusnet.study.cohorts import entries_of, input_files
     from qusnet.study.fitting import checked_families
     from qusnet.study.law_study import Study
     from qusnet.study.settings import StudySettings
 
     families = checked_families(options.families)
-    entries = _entries(options)
+    entries = entries_of(selection.entry_of(options.source, options))
     settings = StudySettings(
         size=options.size,
         depths=options.depths,
@@ -103,13 +80,9 @@ def run(options: argparse.Namespace) -> None:
         seed=abs(options.seed),
     )
     study = Study(settings, pick_device(options.device))
-    inputs = [options.source, *(path for entry in entries for path in entry.files)]
-    with shared.result(options, "fit", inputs) as draft:
-        study.check(entries)
-        for entry in tqdm(entries, "fitting", unit="scan", disable=len(entries) == 1):
-            study.add(entry)
-        if not study.regions:
-            raise InputError("every region is constant or has too few samples; give a larger --size")
-        write_study(study, draft.folder, f"Envelope laws: {options.source.name}")
-        draft.record["notes"] = study.notes
+    with shared.result(options, "fit", input_files(options.source, entries)) as draft:
+        study.run(entries, options.cache)
+        write_study(study, draft.folder, f"Envelope laws: {options.source.name}", options.figures)
+        draft.record |= {"notes": study.notes, "failures": study.failures}
     print(f"Report: {(options.out / 'report.html').resolve()}")
+    shared.check_none_failed(study.failures, entries)

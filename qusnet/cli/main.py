@@ -2,15 +2,17 @@
 
 import argparse
 import gc
+import re
 import signal
 import sys
 from typing import NoReturn
 
 from qusnet import __version__
-from qusnet.cli import cohorts, compare, doctor, fit, info, mapping, simulate
+from qusnet.cli import cohorts, compare, doctor, fit, info, mapping, measure, simulate
 from qusnet.errors import InputError
 
 _ENDED_BY_SIGINT, _ENDED_BY_SIGPIPE = 130, 141  # as shells report them: 128 and the signal's number
+_OPTION, _SIGNED = re.compile(r"--[a-z-]+"), re.compile(r"-\.?\d")
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,10 +26,21 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=f"qusnet {__version__}")
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (info, mapping, fit, cohorts, simulate, compare, doctor):
+    for module in (info, mapping, measure, fit, cohorts, simulate, compare, doctor):
         module.register(commands)
     commands.add_parser("train", help="train or evaluate a model, with Hydra's overrides: qusnet train experiment=NAME")
     return top
+
+
+def _with_signed_values(arguments: list[str]) -> list[str]:
+    """argparse takes a value such as -10:10 for an option, unless an equals sign joins it to its own."""
+    joined: list[str] = []
+    for word in arguments:
+        if joined and _OPTION.fullmatch(joined[-1]) and _SIGNED.match(word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def command() -> NoReturn:
@@ -51,7 +64,7 @@ def main(arguments: list[str] | None = None) -> int:
 
         train(arguments[1:])
         return 0
-    options = parser().parse_args(arguments)
+    options = parser().parse_args(_with_signed_values(arguments))
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial results are cleared away
     try:
         return options.run(options) or 0

@@ -1,31 +1,44 @@
 """qusnet map"""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qusnet.cli import options as shared
-from qusnet.errors import InputError, unknown
+from qusnet.cli import selection
+from qusnet.errors import InputError
 from qusnet.naming import distinct_names
-from qusnet.quantities import ALPHA, FLAGS
+from qusnet.quantities import DEFAULT_QUANTITIES
 
 if TYPE_CHECKING:
-    from qusnet.mapping.model import Model
-    from qusnet.results import Draft
+    from qusnet.cli.scan_mapping import ScanMapping
+    from qusnet.scan.entry import Entry
 
-DEFAULT_PARAMETERS = ["nakagami_m", ALPHA]
+_SUMMARY = "summary"
+"""The folder, beside those of a cohort's scans, that holds all their regions."""
+_LIMITS = re.compile(r"(?:(\w+)=)?([-+.\de]+)[:,]([-+.\de]+)(?:,|$)")
+
+
+def _limits(text: str) -> dict[str, tuple[float, float]]:
+    compact = text.lower().replace(" ", "")
+    if not compact or _LIMITS.sub("", compact):
+        raise argparse.ArgumentTypeError(f"write limits as 0:1.5 or nakagami_m=0.5:1.2, not {text!r}")
+    return {name: (shared.number(low), shared.number(high)) for name, low, high in _LIMITS.findall(compact)}
 
 
 def register(commands: Any) -> None:
     parser = shared.add_command(commands, "map", "make parametric maps, overlays and a report for each scan", run)
-    parser.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help="files, or folders of them")
+    parser.add_argument(
+        "scans", nargs="+", type=Path, metavar="SCAN", help="files, folders of them, or one cohort table"
+    )
     shared.add_output(parser)
     parser.add_argument(
         "--parameters",
         type=shared.names,
         metavar="A,B",
-        help=f"default without --model: {','.join(DEFAULT_PARAMETERS)}",
+        help=f"default without --model: {','.join(DEFAULT_QUANTITIES)}",
     )
     parser.add_argument("--model", metavar="A,B", help="density, maps, run directories or model files")
     parser.add_argument(
@@ -53,127 +66,98 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--export", type=shared.names, default=[], metavar="mat,nii", help="formats to write besides maps.npz"
     )
-    shared.add_selection(parser)
+    shared.add_figures(parser)
+    parser.add_argument("--cmap", default="viridis", metavar="NAME", help="one of matplotlib's colour maps")
+    parser.add_argument(
+        "--limits", type=_limits, default={}, metavar="[MAP=]A:B", help="of the colours, as nakagami_m=0.5:1.2"
+    )
+    selection.add_options(parser)
     shared.add_device(parser)
     shared.add_facts(parser)
 
 
-def _models(text: str | None) -> dict[str, "Model"]:
-    """By short names that differ. A path may itself hold a comma."""
-    from qusnet.mapping.model import load_model
+def _entries(options: argparse.Namespace) -> list["Entry"]:
+    """A cohort's rows, or each scan once, however it is named."""
+    from qusnet.scan.cohort import is_table
+    from qusnet.scan.folders import scans_in
+    from qusnet.study.cohorts import entries_of
 
-    if not text:
-        return {}
-    sources = [text] if Path(text).exists() else list(dict.fromkeys(shared.words(text)))
-    paths = [Path(source) for source in sources]
-    names = distinct_names(paths, [path.stem for path in paths])
-    return {name: load_model(source) for name, source in zip(names, sources, strict=True)}
+    if len(options.scans) == 1 and is_table(options.scans[0], options.variable):
+        return entries_of(selection.entry_of(options.scans[0], options))
+    others = [path.resolve() for path in (options.mask, options.reference, options.noise_scan) if path]
+    found = {path.resolve(): path for given in options.scans for path in scans_in(given, others)}
+    return [selection.entry_of(path, options) for path in found.values()]
 
 
-class _ScanMapping:
-    """What the options ask of each scan. They are all checked before the first one is opened."""
+def _folder_names(entries: list["Entry"]) -> list[str]:
+    from qusnet.scan.load import stem_of
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        from qusnet.arrays import pick_device
-        from qusnet.mapping.pipeline import stride_of
-        from qusnet.mapping.windows import WindowSettings, checked_names
-        from qusnet.report.export import EXPORTS
-        from qusnet.scan.load import load_scan
+    paths = [entry.scan for entry in entries]
+    stems = [stem_of(path).strip(".") or "scan" for path in paths]
+    if entries[0].where:
+        stems = [f"{stem}_scan" if stem.casefold() == _SUMMARY else stem for stem in stems]
+    return distinct_names(paths, stems)
 
-        self.options = options
-        default_parameters = [] if options.model else DEFAULT_PARAMETERS
-        self.parameters = checked_names(options.parameters or default_parameters, options.exponent)
-        for name in set(options.export) - set(EXPORTS):
-            raise unknown("export format", name, EXPORTS)
-        self.stride = stride_of(options.stride[0] if len(options.stride) == 1 else options.stride)
-        self.settings = WindowSettings(
-            window=options.window,
-            min_valid=options.min_valid,
-            compound=options.compound,
-            exponent=options.exponent,
-            compensate=options.compensate,
-            reference=options.reference and load_scan(options.reference, **shared.facts_of(options)),
-        )
-        self.models = _models(options.model)
-        self.device = pick_device(options.device)
 
-    def write(self, path: Path, draft: "Draft") -> None:
-        from qusnet.mapping.pipeline import MapPipeline
-        from qusnet.mapping.summary import RegionSummary
-        from qusnet.mapping.windows import WindowSource
-        from qusnet.report.export import MapFiles
-        from qusnet.report.image_files import MapGrid
-        from qusnet.report.scan_maps import MappedScan, write_report
-        from qusnet.tables import write_csv
+def _map_into(folder: Path, entry: "Entry", mapping: "ScanMapping", inputs: list[Path]) -> None:
+    """A cohort's row is passed over if its folder already holds this very result."""
+    from qusnet.results import read_record
 
-        options = self.options
-        scan, mask = shared.entry_of(path, options).open()
-        windows = WindowSource(scan, [*self.parameters, FLAGS], self.settings)
-        networks = [model.source(scan, name, options.overlap) for name, model in self.models.items()]
-        pipeline = MapPipeline(scan, [*networks, windows], self.device, mask, self.stride, options.average)
-        pictured = pipeline.keep_telling_frame()
+    options = mapping.options
+    scan, mask = entry.open()
+    with entry.blamed():
+        key = mapping.key_of(scan, mask) if entry.where else None
+        earlier = read_record(folder) if key and not options.overwrite else None
+        if earlier and earlier.get("key") == key and not earlier.get("unfinished"):
+            return
+        with shared.result(options, "map", inputs, folder) as draft:
+            mapping.write(entry.scan, scan, mask, draft)
+            draft.record |= {"key": key} if key else {}
 
-        files = MapFiles(draft.folder, pipeline.shape, options.export)
-        summary = RegionSummary(pipeline, mask.names if mask else None)
-        for maps in pipeline:
-            arrays = {name: values.cpu().numpy() for name, values in maps.items()}
-            files.add(arrays)
-            summary.add(arrays)
 
-        mapped = MappedScan(
-            scan=scan,
-            mask=mask,
-            pipeline=pipeline,
-            windows=windows,
-            models=list(self.models.values()),
-            frame=pictured * self.stride[0],
-            pictured_maps={name: files.frame(name, 0 if options.average else pictured) for name in files},
-            regions=summary.records(),
-            flagged=summary.flagged(),
-        )
-        write_report(mapped, draft.folder, path.name)
-        write_csv(draft.folder / "regions.csv", mapped.regions)
-        grid = MapGrid(scan, self.stride, options.average)
-        files.finish(grid)
-        measured = {"cell": scan.cell.size, "assumed": scan.notes}
-        draft.record |= {
-            "scan": path,
-            "facts": {"signal": scan.signal, "shape": scan.shape, **scan.facts, **measured},
-            "regions": mask.names if mask else {},
-            "flagged": {
-                region: {str(flag.name).lower(): share for flag, share in shares.items()}
-                for region, shares in mapped.flagged.items()
-            },
-            "models": {model.name: model.digest for model in mapped.models},
-            "windows": windows.windows,
-            "stride": self.stride,
-            "spacing": grid.spacing,
-        }
+def _summarise(options: argparse.Namespace, mapped: list[tuple["Entry", Path]], inputs: list[Path]) -> None:
+    """It is made of the scans' own tables alone, so an earlier one is always replaced."""
+    from qusnet.cli.scan_mapping import REGIONS
+    from qusnet.results import new_result
+    from qusnet.study.cohorts import carried_columns
+    from qusnet.tables import read_csv, write_csv
+
+    tables = [read_csv(folder / REGIONS, texts=("region", "map")) for _, folder in mapped]
+    columns = carried_columns([entry for entry, _ in mapped], taken={"folder", *tables[0][0]})
+    rows = [
+        own | {"folder": folder.name} | row
+        for own, (_, folder), table in zip(columns, mapped, tables, strict=True)
+        for row in table
+    ]
+    with new_result(options.out / _SUMMARY, "map summary", overwrite=True, inputs=inputs) as draft:
+        write_csv(draft.folder / REGIONS, rows)
+    print(f"Table: {(options.out / _SUMMARY / REGIONS).resolve()}")
 
 
 def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from qusnet.scan.folders import scans_in
-    from qusnet.scan.load import stem_of
+    from qusnet.cli.scan_mapping import ScanMapping
 
-    mapping = _ScanMapping(options)
-    other_inputs = [path.resolve() for path in (options.mask, options.reference, options.noise_scan) if path]
-    found = [path for given in options.scans for path in scans_in(given, other_inputs)]
-    paths = list({path.resolve(): path for path in found}.values())  # each file once, however it is named
-    names = distinct_names(paths, [stem_of(path).strip(".") or "scan" for path in paths])
+    mapping = ScanMapping(options, options.parameters or ([] if options.model else list(DEFAULT_QUANTITIES)))
+    entries = _entries(options)
+    inputs = [*options.scans, *filter(None, [options.reference]), *(path for each in entries for path in each.files)]
+    named = list(zip(entries, _folder_names(entries), strict=True))
 
-    failures = 0
-    for path, name in tqdm(list(zip(paths, names, strict=True)), "mapping", unit="scan", disable=len(paths) == 1):
+    mapped = []
+    for entry, name in tqdm(named, "mapping", unit="scan", disable=len(entries) == 1):
         folder = options.out / name
         try:
-            with shared.result(options, "map", [*paths, *other_inputs], folder) as draft:
-                mapping.write(path, draft)
-            tqdm.write(f"Report: {(folder / 'report.html').resolve()}")
+            _map_into(folder, entry, mapping, inputs)
         except (InputError, OSError) as error:
-            failures += 1
-            cause = str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
-            tqdm.write(f"error: {cause}", sys.stderr)
-    if failures and len(paths) > 1:
-        raise InputError(f"{failures} of {len(paths)} scans failed")
+            is_named = entry.where or str(error).startswith(str(entry.scan))
+            tqdm.write(f"error: {error if is_named else f'{entry.scan}: {error}'}", sys.stderr)
+        else:
+            mapped.append((entry, folder))
+            tqdm.write(f"Report: {(folder / 'report.html').resolve()}")
+    if mapped and entries[0].where:
+        _summarise(options, mapped, inputs)
+    failures = len(entries) - len(mapped)
+    if failures and len(entries) > 1:
+        raise InputError(f"{failures} of {len(entries)} scans failed")
     return int(failures > 0)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -11,8 +11,9 @@ from qusnet.errors import InputError
 from qusnet.units import in_decibels, in_si
 
 if TYPE_CHECKING:
+    from qusnet.mapping.model import Model
     from qusnet.results import Draft
-    from qusnet.scan.entry import Entry
+    from qusnet.scan.scan import Scan
 
 _FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "variable": (str, "the array to read, from a file that has several"),
@@ -34,6 +35,7 @@ _FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "recorded_every": (int, "only every X-th line was recorded, and the rest interpolated"),
 }
 """Each fact's type, which is None for a number with an optional unit, and its help."""
+_FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
 def number(text: str) -> float:
@@ -61,16 +63,6 @@ def counts(text: str) -> list[int]:
     return [count(word) for word in words(text.lower().replace("x", ","))]
 
 
-def _frames(text: str) -> tuple[int, int]:
-    """The first frame, and how many."""
-    first, colon, last = text.partition(":")
-    if first.isdecimal() and not colon:
-        return int(first), 1
-    if not (first.isdecimal() and last.isdecimal() and int(last) > int(first)):
-        raise argparse.ArgumentTypeError(f"write frames as 3 or 0:10, not {text!r}")
-    return int(first), int(last) - int(first)
-
-
 def add_command(commands: Any, name: str, summary: str, run: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
     parser.set_defaults(run=run)
@@ -86,14 +78,18 @@ def add_facts(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--mask", type=Path, metavar="FILE", help="a mask or label image on the scan's samples")
-    parser.add_argument("--mask-variable", metavar="NAME", help="the array or segment to read from the mask's file")
-    parser.add_argument("--mask-depth-axis", type=int, metavar="N", help="the mask's depth axis as stored, from 0")
-    parser.add_argument(
-        "--frames", type=_frames, metavar="A:B", help="only frame A, or frames A to B-1, counted from 0"
-    )
-    parser.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave gain and shading in")
+def _formats(text: str) -> list[str]:
+    if set(names(text)) - set(_FIGURE_FORMATS):
+        raise argparse.ArgumentTypeError(f"choose among {', '.join(_FIGURE_FORMATS)}, not {text!r}")
+    return names(text)
+
+
+def add_figures(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--figures", type=_formats, default=[], metavar="svg,pdf", help="also save figures as these")
+
+
+def add_cache(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="default: $QUSNET_CACHE or ~/.cache/qusnet")
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -114,22 +110,25 @@ def facts_of(options: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in (*_FACTS, "beamformed") if (value := getattr(options, name)) is not None}
 
 
-def entry_of(path: Path, options: argparse.Namespace) -> "Entry":
-    """A scan named on the command line, as a cohort row."""
-    from qusnet.scan.entry import Entry
+def models_of(text: str | None) -> dict[str, "Model"]:
+    """By short names that differ. A path may itself hold a comma."""
+    from qusnet.mapping.model import load_models
 
-    first, frames = options.frames or (None, 1)
-    return Entry(
-        where="",
-        scan=path,
-        patient=path.name,
-        mask=options.mask,
-        mask_variable=options.mask_variable,
-        mask_depth_axis=options.mask_depth_axis,
-        frame=first,
-        frames=frames,
-        facts=facts_of(options),
-    )
+    if not text:
+        return {}
+    return load_models([text] if Path(text).exists() else words(text))
+
+
+def reference_of(options: argparse.Namespace) -> "Scan | None":
+    from qusnet.scan.load import load_scan
+
+    return options.reference and load_scan(options.reference, **facts_of(options))
+
+
+def check_none_failed(failures: Sized, entries: Sized) -> None:
+    """Once the other rows' results are written."""
+    if failures:
+        raise InputError(f"{len(failures)} of {len(entries)} rows failed and are left out")
 
 
 @contextmanager

@@ -34,7 +34,7 @@ _PHANTOM_HELP = {
 def register(commands: Any) -> None:
     command = shared.add_command(commands, "simulate", "write simulated scans with their truth and a cohort table", run)
     kinds = command.add_subparsers(title="kinds", dest="kind", required=True)
-    for parser in (_add_phantom(kinds), _add_nodes(kinds), _add_cohort(kinds)):
+    for parser in (_add_phantom(kinds), _add_nodes(kinds), _add_livers(kinds), _add_cohort(kinds)):
         shared.add_output(parser)
         parser.add_argument("--seed", type=int, default=0)
 
@@ -54,6 +54,13 @@ def _add_nodes(kinds: Any) -> argparse.ArgumentParser:
     nodes = kinds.add_parser("nodes", help="lymph-node volumes, for qusnet fit")
     nodes.add_argument("--count", type=shared.count, default=4, help="every other one is cancerous (default: 4)")
     return nodes
+
+
+def _add_livers(kinds: Any) -> argparse.ArgumentParser:
+    livers = kinds.add_parser("livers", help="livers with a fat fraction, for qusnet measure")
+    livers.add_argument("--patients", type=shared.count, default=30, help="default: 30")
+    livers.add_argument("--visits", type=shared.count, default=1, help="scans of each (default: 1)")
+    return livers
 
 
 def _add_cohort(kinds: Any) -> argparse.ArgumentParser:
@@ -108,13 +115,15 @@ def _write_cohort(options: argparse.Namespace, folder: Path) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from qusnet.simulate.export import COHORT, write_nodes
+    from qusnet.simulate.export import COHORT, write_livers, write_nodes
 
     with shared.result(options, f"simulate {options.kind}") as draft:
         if options.kind == "phantom":
             _write_phantom(options, draft.folder)
         elif options.kind == "nodes":
             write_nodes(draft.folder, options.count, options.seed)
+        elif options.kind == "livers":
+            write_livers(draft.folder, options.patients, options.visits, options.seed)
         else:
             _write_cohort(options, draft.folder)
     print(f"Cohort table: {(options.out / COHORT).resolve()}")

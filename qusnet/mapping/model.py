@@ -1,10 +1,12 @@
 """A trained model as users meet it: `load_model(...).predict(scan)`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from qusnet.arrays import Array, device_for
 from qusnet.mapping.networks import DEFAULT_OVERLAP, NetworkSource, outputs_of
 from qusnet.mapping.pipeline import MapPipeline
+from qusnet.naming import distinct_names
 from qusnet.nets.base import Network
 from qusnet.nets.store import load_network, model_digest
 from qusnet.scan.scan import Scan
@@ -60,3 +62,11 @@ class Model:
 def load_model(name_or_path: str | Path) -> Model:
     """Open a shipped model (``density`` or ``maps``), a run directory or a .safetensors file. No code is run."""
     return Model(load_network(name_or_path), str(name_or_path), model_digest(name_or_path))
+
+
+def load_models(sources: Iterable[str]) -> dict[str, Model]:
+    """Each once, by short names that differ."""
+    distinct = list(dict.fromkeys(sources))
+    paths = [Path(source) for source in distinct]
+    names = distinct_names(paths, [path.stem for path in paths])
+    return {name: load_model(source) for name, source in zip(names, distinct, strict=True)}

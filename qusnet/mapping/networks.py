@@ -1,6 +1,7 @@
 """A trained network as a source of maps."""
 
 import torch
+from torch import Tensor
 
 from qusnet.batch import Batch
 from qusnet.errors import InputError
@@ -10,7 +11,7 @@ from qusnet.mapping.patches import classify_patches
 from qusnet.mapping.pipeline import Chunk, MapSource
 from qusnet.mapping.tiles import classify_tiles, regress_tiles
 from qusnet.nets.base import Classifier, FrameClassifier, Mapper, Network
-from qusnet.quantities import FLAGS
+from qusnet.quantities import FLAGS, P_FDS
 from qusnet.scan.dead_lines import bridged
 from qusnet.scan.grid import Grid, pick_frames, resample
 from qusnet.scan.prepared import Prepared
@@ -19,12 +20,13 @@ from qusnet.stats.catalogue import blank
 from qusnet.stats.sums import Estimates
 
 DEFAULT_OVERLAP = 0.75
+_FOOTPRINT_CELLS = 150  # the window of `density`, and about what a map network averages over in a uniform medium
 _SMALLEST_FRAME = (8, 8)  # on a map network's grid: two of its blocks each way
 
 
 def outputs_of(network: Network) -> tuple[str, ...]:
     """The names of a network's maps."""
-    return network.outputs if isinstance(network, Mapper) else ("p_fds",)
+    return network.outputs if isinstance(network, Mapper) else (P_FDS,)
 
 
 def check_fits(network: Network, scan: Scan) -> None:
@@ -75,6 +77,7 @@ class NetworkSource(MapSource):
         self.names = (*outputs_of(network), FLAGS) if flags else outputs_of(network)
         self.title, self.prefix = f"the model {name}", name
         self._scan, self._network, self._overlap = scan, network, overlap
+        self.footprint = _FOOTPRINT_CELLS * scan.cell.depth * scan.cell.lines
         self._bands = depth_bands(scan.cell, scan.shape[1])
 
     def _of_band(self, frames: Prepared, band: Band) -> Estimates:
@@ -86,9 +89,9 @@ class NetworkSource(MapSource):
         batch = on_grid(part, (band.cell[0], band.cell[1] / recorded.step), network.grid)
         native = (part.signal.shape[1], self._scan.shape[2])
         if isinstance(network, FrameClassifier):
-            return {"p_fds": classify_tiles(network, batch, native)}
+            return {P_FDS: classify_tiles(network, batch, native)}
         if isinstance(network, Classifier):
-            return {"p_fds": classify_patches(network, batch, native, self._overlap)}
+            return {P_FDS: classify_patches(network, batch, native, self._overlap)}
         assert isinstance(network, Mapper)
         return regress_tiles(network, batch, native)
 
@@ -102,10 +105,14 @@ class NetworkSource(MapSource):
                 maps[name][:, band.rows] += torch.where(weights > 0, values * weights, 0)
         return maps
 
-    @torch.no_grad()
     def maps(self, chunk: Chunk) -> Estimates:
-        frames, labels = chunk.frames[chunk.centres], chunk.labels_of(chunk.centres)
-        inside = None if labels is None else labels > 0
+        labels = chunk.labels_of(chunk.centres)
+        maps = self.of_frames(chunk.frames[chunk.centres], None if labels is None else labels > 0)
+        return {name: values[:, :: chunk.stride[1], :: chunk.stride[2]] for name, values in maps.items()}
+
+    @torch.no_grad()
+    def of_frames(self, frames: Prepared, inside: Tensor | None = None) -> Estimates:
+        """(frames, depth, lines) maps."""
         seen = seen_by_network(self._scan, frames, self._network)
         maps = self._blended(seen)
         if "hk_sigma" in maps:  # trained, and so predicted, in units of the frame's mean amplitude
@@ -118,4 +125,4 @@ class NetworkSource(MapSource):
             unanswered = next(iter(maps.values())).isnan()
             too_few = unanswered if wanted is None else unanswered & wanted
             maps[FLAGS] = as_bits(left_out(frames, inside) | {Flag.TOO_FEW: too_few})
-        return {name: values[:, :: chunk.stride[1], :: chunk.stride[2]] for name, values in maps.items()}
+        return maps

@@ -1,7 +1,7 @@
 """From a scan to its maps: each frame is prepared once, and every source of maps reads that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -34,6 +34,7 @@ class Chunk:
         labels: Their (frames or 1, depth, lines) labels, or None without a mask.
         label_values: The labels that the whole mask has.
         centres: Which of `frames` to map.
+        numbers: Of those, within the scan.
         stride: Between the values of a map.
         context: Indices into `frames`, from before the first centre to after the last, mirrored at the scan's ends.
             None if no source spans frames.
@@ -44,6 +45,7 @@ class Chunk:
     labels: Tensor | None
     label_values: Sequence[int]
     centres: slice
+    numbers: range
     stride: Triple
     context: Tensor | None = None
     margin: int = 0
@@ -75,6 +77,8 @@ class MapSource(ABC):
     """Frames that one of its values depends on."""
     cost: int = 1
     """Its memory for each sample, in multiples of that of a window's sums."""
+    footprint: float
+    """About how many samples of a frame one of its values rests on."""
 
     @abstractmethod
     def maps(self, chunk: Chunk) -> Estimates:
@@ -98,6 +102,7 @@ class MapPipeline:
         labels: The mask as (frames or 1, depth, lines) labels, or None.
         origins: The source and the quantity of each map, by the name that it is given.
         pictured: The frame that `keep_telling_frame` chose, once it has passed through.
+        watchers: Each is shown every chunk with its maps, before any averaging.
     """
 
     def __init__(
@@ -117,6 +122,7 @@ class MapPipeline:
             for name in dict.fromkeys(source.names):
                 self.origins[f"{source.prefix}_{name}" if name in self.origins else name] = source, name
         self.pictured: Prepared | None = None
+        self.watchers: list[Callable[[Chunk, Estimates], None]] = []
         self._pictured_frame: int | None = None
 
     @property
@@ -157,6 +163,11 @@ class MapPipeline:
             mean.add(maps)
         yield {name: values[None] for name, values in mean.result().items()}
 
+    def show_masked_frames(self) -> None:
+        """Run for the `watchers` alone, passing over the frames that the mask leaves out."""
+        for chunk in self._chunks(only_masked=True):
+            self._maps(chunk)
+
     def collect(self, kind: Array) -> dict[str, Array]:
         """Whole maps, as arrays of the same kind as `kind`. An average loses its axis of frames."""
         frames = self.shape[0]
@@ -178,13 +189,18 @@ class MapPipeline:
 
     def _maps(self, chunk: Chunk) -> Estimates:
         made = {source: source.maps(chunk) for source in self.sources}
-        return {name: made[source][quantity] for name, (source, quantity) in self.origins.items()}
+        maps = {name: made[source][quantity] for name, (source, quantity) in self.origins.items()}
+        for watcher in self.watchers:
+            watcher(chunk, maps)
+        return maps
 
-    def _chunks(self) -> Iterator[Chunk]:
-        span = max(source.span for source in self.sources)
-        cost = max(source.cost for source in self.sources)
+    def _chunks(self, only_masked: bool = False) -> Iterator[Chunk]:
+        span = max((source.span for source in self.sources), default=1)
+        cost = max((source.cost for source in self.sources), default=1)
         # With as many centres as neighbours, at most half of a chunk is context.
         runs = frame_runs(self.data.shape, self.device, cost, least=2 * (span - 1), step=self.stride[0])
+        if only_masked and self.labels is not None and len(self.labels) > 1:
+            runs = [run for run in runs if self.labels[run].any()]
         extended = mirrored(self.data.shape[0], span, torch.device("cpu")) if span > 1 else None
         label_values = [] if self.labels is None else present_labels(self.labels)
         held, frames = range(0), None
@@ -199,7 +215,8 @@ class MapPipeline:
                 row = self._pictured_frame - wanted.start
                 self.pictured = frames[row : row + 1]
             centres = slice(run[0] - wanted.start, run[-1] + 1 - wanted.start, run.step)
-            yield Chunk(frames, self._labels(wanted), label_values, centres, self.stride, context, margin=span // 2)
+            labels = self._labels(wanted)
+            yield Chunk(frames, labels, label_values, centres, run, self.stride, context, margin=span // 2)
 
     def _prepared(self, wanted: range, held: range, frames: Prepared | None) -> Prepared:
         """The `wanted` frames. Those that the last chunk `held` are taken from its `frames`."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qusnet.mapping.flags import Flag
 from qusnet.mapping.pipeline import MapPipeline
 from qusnet.quantities import FLAGS
+from qusnet.scan.masks.mask import WHOLE_SCAN
 
 _KEPT = 1 << 21  # values per map that quartiles are taken of
 
@@ -50,7 +51,7 @@ class RegionSummary:
     """For the maps of a pipeline. `names` are those of its labels; without a mask the whole scan is one region."""
 
     def __init__(self, pipeline: MapPipeline, names: dict[int, str] | None) -> None:
-        self._names = names or {1: "whole scan"}
+        self._names = names or {1: WHOLE_SCAN}
         self._labels = pipeline.labels_on_maps
         if self._labels is not None and pipeline.average:
             self._labels = self._labels.max(0, keepdims=True)

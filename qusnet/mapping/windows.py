@@ -102,6 +102,7 @@ class WindowSource(MapSource):
             raise InputError(f"{SIGNAL_TO_NOISE} needs a Scan, not a bare envelope")
         self._scan = data if isinstance(data, Scan) else None
         self.span = max(window[0] for window in self.windows)
+        self.footprint = math.prod(self.windows[-1][1:])
         self._gain = gain_for(data, settings.compensate, settings.reference) if isinstance(data, Scan) else None
 
     def maps(self, chunk: Chunk) -> Estimates:

@@ -13,7 +13,7 @@ from qusnet.arrays import Array
 
 _CONSTANT = 1e-12  # a feature whose deviation is below this fraction of its mean varies only by rounding
 _LEAST_VARIANCE = 1e-9  # of a standardised feature within a class, so that constant features give finite logits
-_TREES = 300
+TREES = 300
 _LEAST_PROBABILITY = 1e-4  # so that a unanimous forest has a finite logit
 _HIDDEN_UNITS = 32
 _MOST_ITERATIONS = 100  # stopping early also regularises
@@ -45,10 +45,10 @@ class Head(nn.Module):
         return ParameterGrid(cls.tuning)
 
     def fit(self, features: NDArray, labels: NDArray, seed: int = 0, **settings: Any) -> "Head":
-        """Fit to (samples, features) values and (samples,) labels of 0 and 1."""
+        """Fit to (samples, features) values and (samples,) labels: 0 and 1, or for a regressor any numbers."""
         mean, deviation = features.mean(0), features.std(0)
         deviation = np.where(deviation > _CONSTANT * np.abs(mean), deviation, 1)
-        fitted = self._fit((features - mean) / deviation, labels.astype(int), seed, **settings)
+        fitted = self._fit((features - mean) / deviation, labels.astype(float), seed, **settings)
         for name, values in {"mean": mean, "deviation": deviation, **fitted}.items():
             setattr(self, name, torch.tensor(np.asarray(values, np.float64), device=self.mean.device))
         return self
@@ -117,9 +117,12 @@ class SVM(Head):
             "gamma": [gamma],
         }
 
-    def _logits(self, features: Tensor) -> Tensor:
+    def decision(self, features: Tensor) -> Tensor:
         kernel = torch.exp(-self.gamma * torch.cdist(features, self.vectors) ** 2)  # (batch, support vectors)
-        return 2 * (kernel @ self.weights + self.bias)
+        return kernel @ self.weights + self.bias
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return 2 * self.decision(features)
 
 
 class _Nodes(NamedTuple):
@@ -132,7 +135,7 @@ class _Nodes(NamedTuple):
     threshold: Array
     left: Array
     right: Array
-    probability: Array
+    value: Array
 
 
 def _node_table(tree: Any, first_row: int) -> NDArray:
@@ -145,7 +148,7 @@ def _node_table(tree: Any, first_row: int) -> NDArray:
         threshold=tree.threshold,
         left=first_row + np.where(is_leaf, itself, tree.children_left),
         right=first_row + np.where(is_leaf, itself, tree.children_right),
-        probability=tree.value[:, 0, 1],  # of (nodes, outputs, classes)
+        value=tree.value[:, 0, -1],  # of (nodes, outputs, classes): the chance of label 1, or a regressor's mean
     )
     return np.stack(nodes, 1)
 
@@ -162,8 +165,11 @@ class Forest(Head):
     def _fit(self, features: NDArray, labels: NDArray, seed: int, **settings: Any) -> dict[str, Any]:
         from sklearn.ensemble import RandomForestClassifier
 
-        settings.setdefault("n_estimators", _TREES)
-        forest = RandomForestClassifier(random_state=seed, **settings).fit(features, labels)
+        settings.setdefault("n_estimators", TREES)
+        return self.tables_of(RandomForestClassifier(random_state=seed, **settings).fit(features, labels))
+
+    @staticmethod
+    def tables_of(forest: Any) -> dict[str, Any]:
         trees = [estimator.tree_ for estimator in forest.estimators_]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum(sizes) - sizes
@@ -174,13 +180,16 @@ class Forest(Head):
         return _Nodes(*self.nodes[rows.long()].unbind(-1))
 
     def _logits(self, features: Tensor) -> Tensor:
+        return self.mean_of_leaves(features).logit(_LEAST_PROBABILITY)
+
+    def mean_of_leaves(self, features: Tensor) -> Tensor:
         features = features.float()  # scikit-learn compares in single precision
         steps = min(int(self.depth), len(self.nodes))  # no tree is deeper than that, whatever a damaged file claims
         node = self._at(self.roots.expand(len(features), -1))  # (batch, trees)
         for _ in range(steps):
             goes_left = features.gather(1, node.feature.long()) <= node.threshold
             node = self._at(torch.where(goes_left, node.left, node.right))
-        return node.probability.mean(1).logit(_LEAST_PROBABILITY)
+        return node.value.mean(1)
 
 
 class Perceptron(Head):
@@ -194,10 +203,16 @@ class Perceptron(Head):
     bias: Tensor
 
     def _fit(self, features: NDArray, labels: NDArray, seed: int, **settings: Any) -> dict[str, Any]:
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        model = MLPClassifier(
+        return self.layers_of(MLPClassifier, features, labels, seed, settings)
+
+    @staticmethod
+    def layers_of(kind: Any, features: NDArray, labels: NDArray, seed: int, settings: dict[str, Any]) -> dict[str, Any]:
+        """Fit one of scikit-learn's perceptrons."""
+        from sklearn.exceptions import ConvergenceWarning
+
+        model = kind(
             hidden_layer_sizes=(_HIDDEN_UNITS,),
             activation="tanh",
             solver="lbfgs",

@@ -68,7 +68,7 @@ def against_plain(
 def accuracy_by_window(recipe: Recipe, matrix: FeatureMatrix) -> dict[int, float]:
     """Per slice, with each window of the fractal dimension alone. Empty if the recipe has no choice of windows."""
     windows = recipe.settings.fractal_windows
-    if recipe.family == "plain" or len(windows) < 2:
+    if recipe.family in ("plain", "measured") or len(windows) < 2:
         return {}
     accuracies = {}
     for window in sorted(windows):

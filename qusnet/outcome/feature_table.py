@@ -1,10 +1,6 @@
 """The features of a whole cohort, cached by content and settings."""
 
-import hashlib
-import json
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,13 +11,13 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from qusnet import __version__, formats
-from qusnet.files import clear_old_scratch, write_json
-from qusnet.mapping.model import load_model
-from qusnet.naming import distinct_names
+from qusnet import formats
+from qusnet.cache import Cache
+from qusnet.mapping.model import load_models
 from qusnet.outcome.features import FeatureSettings, TumourSlice
 from qusnet.scan.entry import Entry
 from qusnet.scan.scan import Scan
+from qusnet.study.measuring.plan import MeasurePlan
 
 IDENTITY = ("scan", "frame", "patient", "lesion", "label")
 """The columns that say which slice a row is."""
@@ -41,10 +37,6 @@ class _Group:
     prefix: str = ""
 
 
-def default_cache() -> Path:
-    return Path(os.environ.get("QUSNET_CACHE") or Path.home() / ".cache" / "qusnet")
-
-
 def cohort_features(
     entries: Sequence[Entry], settings: FeatureSettings, device: torch.device, cache: Path | None = None
 ) -> pd.DataFrame:
@@ -58,8 +50,7 @@ def cohort_features(
         _, masks = _masked_frames(entry)
         total += len(masks)
 
-    folder = (cache or default_cache()) / "features"
-    clear_old_scratch(folder)
+    kept = Cache("features", cache)
     rows = []
     with tqdm(total=total, desc="features", unit="slice", mininterval=1) as progress:
         for entry in entries:
@@ -73,7 +64,8 @@ def cohort_features(
                 }
                 for group in groups:
                     with entry.blamed():
-                        values = _cached(group, tumour, folder)
+                        depends_on = (formats.FEATURES.version, tumour.digest, group.depends_on)
+                        values = kept.get(depends_on, partial(group.compute, tumour), _checked)
                     row |= {group.prefix + name: value for name, value in values.items()}
                 rows.append(row)
                 progress.update()
@@ -100,25 +92,17 @@ def _groups(settings: FeatureSettings) -> list[_Group]:
     groups = [_Group(partial(TumourSlice.packet_features, law=law), depends_on=(law, windows)) for law in settings.laws]
     if settings.scales:
         groups.append(_Group(TumourSlice.harmonic_features, depends_on=(settings.order, settings.scales, windows)))
-    sources = list(dict.fromkeys(settings.models))
-    paths = [Path(source) for source in sources]
-    names = distinct_names(paths, [path.stem for path in paths])
-    for source, name in zip(sources, names, strict=True):
-        model = load_model(source)
+    if settings.measured:
+        plan = MeasurePlan.checked(settings.measured, models={})
+        groups.append(_Group(partial(TumourSlice.measured_features, plan=plan), depends_on=plan.identity))
+    for name, model in load_models(settings.models).items():
         compute = partial(TumourSlice.model_features, model=model)
         groups.append(_Group(compute, depends_on=model.digest, prefix=f"model_{name}_"))
     return groups
 
 
-def _cached(group: _Group, tumour: TumourSlice, folder: Path) -> dict[str, float | None]:
-    """The cache's entry, which is computed first if it is missing or damaged. It holds None for NaN."""
-    # Each release has its own entries, since a fix to a correction changes the features too.
-    inputs = (formats.FEATURES.version, __version__, tumour.digest, group.depends_on)
-    key = hashlib.blake2b(repr(inputs).encode(), digest_size=16).hexdigest()
-    path = folder / f"{key}.json"
-    with suppress(OSError, ValueError):
-        values = json.loads(path.read_text("utf-8"))
-        if isinstance(values, dict) and values and all(isinstance(value, float | None) for value in values.values()):
-            return values
-    write_json(path, group.compute(tumour))
-    return json.loads(path.read_text("utf-8"))
+def _checked(stored: dict[str, float | None]) -> dict[str, float | None]:
+    """A cache's entry, which holds None for NaN."""
+    if not stored or not all(isinstance(value, float | None) for value in stored.values()):
+        raise ValueError("these are not features")
+    return stored

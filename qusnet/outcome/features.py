@@ -1,6 +1,5 @@
 """Texture features of one slice of a tumour."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,12 @@ from qusnet.errors import InputError, unknown
 from qusnet.mapping.model import Model
 from qusnet.mapping.windows import check_window as check_parametric_window
 from qusnet.mapping.windows import window_maps
-from qusnet.scan.facts import SCREENING
+from qusnet.scan.digest import digest_of
+from qusnet.scan.masks.mask import Mask
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 from qusnet.stats.windows import mirror
+from qusnet.study.measuring.plan import MeasurePlan
 from qusnet.texture.fractal import check_window, fractal_dimension, masked_moments
 from qusnet.texture.harmonics import check_bands, harmonic_bands
 from qusnet.texture.packets import packet_levels
@@ -52,6 +53,7 @@ class FeatureSettings:
         order: Highest order of the circular harmonics.
         scales: Their number of scales; 0 leaves them out.
         models: Trained models whose maps are summarised too.
+        measured: Quantities that are measured in each slice, as `qusnet.measure` does.
     """
 
     laws: Sequence[str] = tuple(IMAGES)
@@ -60,6 +62,7 @@ class FeatureSettings:
     order: int = 2
     scales: int = 8
     models: Sequence[str] = ()
+    measured: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for law in self.laws:
@@ -85,6 +88,10 @@ def plain_column(image: str, measure: str) -> str:
     return f"plain_{image}_{measure}"
 
 
+def measured_column(name: str) -> str:
+    return f"measured_{name}"
+
+
 def fra_column(image: str, window: int, subband: str, measure: str) -> str:
     return f"fra_{image}_w{window}_{subband}_{measure}"
 
@@ -106,18 +113,14 @@ class TumourSlice:
         """As it is stored: texture is defined on every sample of a tumour, however faint."""
         return self.scan.preparation.unscreened(range(1)).to(self.mask.device)
 
+    @property
+    def _as_mask(self) -> Mask:
+        return Mask(self.mask[None].cpu().numpy().astype(np.uint8), {1: "tumour"})
+
     @cached_property
     def digest(self) -> str:
         """Of all that the features depend on, apart from the settings."""
-        content = hashlib.blake2b(repr((self.scan.signal, self.scan.shape)).encode())
-        content.update(self.scan.raw(slice(None)).numpy().tobytes())
-        if self.scan.recorded_gain is not None:
-            content.update(self.scan.recorded_gain.tobytes())
-        content.update(repr([self.scan.facts.get(name) for name in SCREENING]).encode())  # which models' maps follow
-        if self.scan.noise_scan is not None:
-            content.update(self.scan.noise_scan.raw(slice(None)).numpy().tobytes())
-        content.update(np.packbits(self.mask.cpu().numpy()).tobytes())
-        return content.hexdigest()
+        return digest_of(self.scan, self._as_mask)
 
     @property
     def crop(self) -> Box:
@@ -181,6 +184,15 @@ class TumourSlice:
                 for measure, value in signature._asdict().items():
                     features[chw_column(window, order, scale, measure)] = value
         return features
+
+    def measured_features(self, plan: MeasurePlan) -> dict[str, float]:
+        values = {
+            each.name: each.measured.estimate.value
+            for each in plan.readings(self.scan, self._as_mask, self.mask.device)
+        }
+        if not np.isfinite(list(values.values())).all():
+            raise InputError("its mask covers too few echoes in one of its frames to measure")
+        return {measured_column(name): value for name, value in values.items()}
 
     def model_features(self, model: Model) -> dict[str, float]:
         """The mean and deviation within the tumour of each of a model's maps."""

@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from qusnet.outcome.feature_table import IDENTITY
-from qusnet.scan.names import label_key
+from qusnet.outcome.labels import Classes, Scale
 
 _LINEAR_LOGITS = 10  # smaller logits count almost in full, and larger ones only by their logarithm
 
 
 class Scored(NamedTuple):
-    """The 0/1 label, logit and patient of each slice, or of each tumour."""
+    """The label, the logit or predicted value, and the patient of each slice, or of each tumour."""
 
     labels: NDArray
     logits: NDArray
@@ -29,7 +29,7 @@ class FeatureMatrix:
     Attributes:
         values: (slices, features).
         column: The index of each feature, by its name.
-        labels: (slices,) 1 for the positive class, and otherwise 0.
+        labels: (slices,) 1 for the positive class and otherwise 0; or if `is_numeric`, a number or a grade's index.
         patients: (slices,) numbers from 0, in the order of first appearance; `tumours` likewise.
     """
 
@@ -38,18 +38,19 @@ class FeatureMatrix:
     labels: NDArray
     patients: NDArray
     tumours: NDArray
+    is_numeric: bool = False
 
     @classmethod
-    def of(cls, table: pd.DataFrame, positive: str) -> "FeatureMatrix":
+    def of(cls, table: pd.DataFrame, outcome: Classes | Scale) -> "FeatureMatrix":
         """From a table of `cohort_features`."""
         features = table.drop(columns=list(IDENTITY))
-        is_positive = table.label.map(label_key) == label_key(positive)
         return cls(
             values=features.to_numpy(float),
             column={name: index for index, name in enumerate(features)},
-            labels=is_positive.to_numpy(int),
+            labels=np.array([outcome.code(label) for label in table.label]),
             patients=table.groupby("patient", sort=False).ngroup().to_numpy(),
             tumours=table.groupby(["patient", "lesion"], sort=False).ngroup().to_numpy(),
+            is_numeric=isinstance(outcome, Scale),
         )
 
     @property
@@ -61,7 +62,7 @@ class FeatureMatrix:
         indices = np.array([self.column[name] for name in columns])
         return self.values[np.ix_(rows, indices)]
 
-    def has_both_labels(self, rows: NDArray) -> bool:
+    def has_several_labels(self, rows: NDArray) -> bool:
         return bool(np.ptp(self.labels[rows]))
 
     def by_slice(self, logits: NDArray) -> Scored:
@@ -70,6 +71,6 @@ class FeatureMatrix:
     def by_tumour(self, logits: NDArray) -> Scored:
         """Each tumour's mean over (slices,) logits. Large ones are compressed first, so that no one slice decides."""
         _, first_rows, tumour_of_row = np.unique(self.tumours, return_index=True, return_inverse=True)
-        compressed = _LINEAR_LOGITS * np.arcsinh(logits / _LINEAR_LOGITS)
+        compressed = logits if self.is_numeric else _LINEAR_LOGITS * np.arcsinh(logits / _LINEAR_LOGITS)
         means = np.bincount(tumour_of_row, weights=compressed) / np.bincount(tumour_of_row)
         return Scored(self.labels[first_rows], means, self.patients[first_rows])

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from qusnet import formats
 from qusnet.errors import InputError
 from qusnet.nets.heads import HEADS
+from qusnet.nets.regressors import REGRESSORS
 from qusnet.nets.store import read_tensors, write_tensors
 from qusnet.outcome.feature_table import IDENTITY
 from qusnet.outcome.features import FeatureSettings
+from qusnet.outcome.labels import Classes, Scale
 from qusnet.outcome.matrix import FeatureMatrix
 from qusnet.outcome.recipe import Choice, Predictor, Recipe
 
@@ -21,7 +23,10 @@ _LONGEST_REASON = 200  # characters of an error that a message quotes; torch's l
 
 
 class Predictions(NamedTuple):
-    """Tables with a `score`, the class that a score above 0 speaks for (`score_for`), and the `prediction`."""
+    """Tables with a `score`, the class that a score above 0 speaks for (`score_for`), and the `prediction`.
+
+    For a grade, the score is its index with a fraction. For a number, there is only the prediction.
+    """
 
     slices: pd.DataFrame
     tumours: pd.DataFrame
@@ -34,22 +39,22 @@ class OutcomeModel:
     Attributes:
         head: The name of the predictor's kind of head.
         settings: For no more features than the predictor may read.
-        classes: A score above 0 speaks for the second.
+        outcome: Of two classes, a score above 0 speaks for the second.
     """
 
     predictor: Predictor
     head: str
     settings: FeatureSettings
-    classes: tuple[str, str]
+    outcome: Classes | Scale
 
     @classmethod
-    def train(cls, recipe: Recipe, matrix: FeatureMatrix, classes: tuple[str, str]) -> "OutcomeModel":
+    def train(cls, recipe: Recipe, matrix: FeatureMatrix, outcome: Classes | Scale) -> "OutcomeModel":
         predictor = recipe.fit(matrix, matrix.all_rows)
         window = predictor.choice.window or recipe.settings.fractal_windows[0]
         needed = replace(recipe.settings, fractal_windows=[window], models=[])
-        if recipe.family == "chw":
-            return cls(predictor, recipe.head, replace(needed, laws=[]), classes)
-        return cls(predictor, recipe.head, replace(needed, laws=[recipe.law], scales=0), classes)
+        laws = [recipe.law] if recipe.family in ("fractal", "plain") else []
+        scales = needed.scales if recipe.family == "chw" else 0
+        return cls(predictor, recipe.head, replace(needed, laws=laws, scales=scales), outcome)
 
     def save(self, path: Path) -> None:
         choice = self.predictor.choice
@@ -57,7 +62,7 @@ class OutcomeModel:
             "head": self.head,
             "columns": self.predictor.columns,
             "choice": {**choice.of_features, "head": choice.head},
-            "classes": self.classes,
+            **({"scale": asdict(self.outcome)} if isinstance(self.outcome, Scale) else {"classes": self.outcome.names}),
             "settings": asdict(self.settings),
             "features": formats.FEATURES.version,
         }
@@ -70,14 +75,15 @@ class OutcomeModel:
             raise InputError(f"{source} makes maps and predicts no outcome; use it with `qusnet map --model`")
         record = records["outcome"]
         try:
-            head = HEADS[record["head"]]()
+            outcome = _outcome_in(record)
+            head = (REGRESSORS if isinstance(outcome, Scale) else HEADS)[record["head"]]()
             formats.FEATURES.check(record["features"], source)
             head.load_state_dict(tensors)
             return cls(
                 predictor=Predictor(head, record["columns"], Choice(**record["choice"])),
                 head=record["head"],
                 settings=FeatureSettings(**record["settings"]),
-                classes=tuple(record["classes"]),
+                outcome=outcome,
             )
         except (KeyError, TypeError, RuntimeError) as error:
             reason = " ".join(str(error).split())
@@ -85,18 +91,28 @@ class OutcomeModel:
 
     def predict(self, table: pd.DataFrame) -> Predictions:
         """From a table of `cohort_features`."""
-        matrix = FeatureMatrix.of(table, positive=self.classes[1])
+        matrix = FeatureMatrix.of(table, self.outcome)
         logits = self.predictor.logits(matrix, matrix.all_rows)
-        return prediction_tables(table, matrix, logits, self.classes)
+        return prediction_tables(table, matrix, logits, self.outcome)
+
+
+def _outcome_in(record: dict[str, Any]) -> Classes | Scale:
+    if "scale" in record:
+        return Scale(record["scale"]["column"], tuple(record["scale"]["levels"]))
+    return Classes(tuple(record["classes"]), has_positive=True)
 
 
 def prediction_tables(
-    table: pd.DataFrame, matrix: FeatureMatrix, logits: NDArray, classes: tuple[str, str]
+    table: pd.DataFrame, matrix: FeatureMatrix, logits: NDArray, outcome: Classes | Scale
 ) -> Predictions:
     """From a table of `cohort_features`, its matrix, and a logit for each of its rows."""
-    negative, positive = classes
 
     def with_scores(rows: pd.DataFrame, scores: NDArray) -> pd.DataFrame:
+        if isinstance(outcome, Scale) and outcome.levels:
+            return rows.assign(score=scores, prediction=np.array(outcome.levels)[outcome.nearest(scores)])
+        if isinstance(outcome, Scale):
+            return rows.assign(prediction=scores)
+        negative, positive = outcome.names
         return rows.assign(score=scores, score_for=positive, prediction=np.where(scores > 0, positive, negative))
 
     tumours = table.drop_duplicates(["patient", "lesion"])[["patient", "lesion", "label"]]

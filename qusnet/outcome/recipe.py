@@ -8,13 +8,23 @@ from numpy.typing import NDArray
 
 from qusnet.errors import InputError, unknown
 from qusnet.nets.heads import HEADS, Head
-from qusnet.outcome.features import IMAGES, LEVELS, FeatureSettings, Signature, chw_column, fra_column, plain_column
+from qusnet.nets.regressors import REGRESSORS
+from qusnet.outcome.features import (
+    IMAGES,
+    LEVELS,
+    FeatureSettings,
+    Signature,
+    chw_column,
+    fra_column,
+    measured_column,
+    plain_column,
+)
 from qusnet.outcome.matrix import FeatureMatrix
 from qusnet.stats.folds import Fold, patient_folds
 from qusnet.stats.scores import auc
 from qusnet.texture.packets import fractal_path
 
-FAMILIES = ("fractal", "chw", "plain")
+FAMILIES = ("fractal", "chw", "plain", "measured")
 _INNER_FOLDS = 3
 _SCALES_STEP = 2  # tuning tries every other number of scales
 _AUC_DECIMALS = 10  # equal AUCs must tie despite rounding errors, so that the earlier setting stays
@@ -28,6 +38,11 @@ class FeatureSet(NamedTuple):
 
     family: str
     law: str
+
+    @property
+    def words(self) -> list[str]:
+        """Measured quantities have no law."""
+        return [self.family] if self.family == "measured" else [self.family, self.law]
 
 
 @dataclass(frozen=True)
@@ -65,13 +80,18 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Recipe:
-    """One of `FAMILIES` of features, of one law, into one of `HEADS`."""
+    """One of `FAMILIES` of features, of one law, into one of `HEADS`. Any measured quantities join them.
+
+    Attributes:
+        tunes: If not, each setting keeps its first value.
+    """
 
     family: str
     law: str
     head: str
     settings: FeatureSettings
     seed: int = 0
+    tunes: bool = True
 
     def __post_init__(self) -> None:
         if self.family not in FAMILIES:
@@ -81,7 +101,9 @@ class Recipe:
         if self.head not in HEADS:
             raise unknown("head", self.head, HEADS)
         has_features = self.settings.scales > 0 if self.family == "chw" else self.law in self.settings.laws
-        if not has_features:
+        if self.family == "measured" and not self.settings.measured:
+            raise InputError("model.family=measured needs some quantities in model.features.measured")
+        if self.family != "measured" and not has_features:
             raise InputError("model.features.laws must include model.law, and chw needs model.features.scales above 0")
 
     @property
@@ -93,13 +115,14 @@ class Recipe:
 
     def fit(self, matrix: FeatureMatrix, rows: NDArray) -> Predictor:
         """Tune in inner folds of `rows`, then fit on them all."""
-        if not matrix.has_both_labels(rows):
+        if not matrix.has_several_labels(rows):
             raise InputError("a training fold holds only one label; use more folds or more patients")
         return self._fit(matrix, rows, self._tuned(matrix, rows))
 
     def _fit(self, matrix: FeatureMatrix, rows: NDArray, choice: Choice) -> Predictor:
-        columns = self._columns(matrix, rows, choice)
-        head = HEADS[self.head]().fit(matrix.pick(rows, columns), matrix.labels[rows], self.seed, **choice.head)
+        columns = [*self._columns(matrix, rows, choice), *map(measured_column, self.settings.measured)]
+        kind = (REGRESSORS if matrix.is_numeric else HEADS)[self.head]
+        head = kind().fit(matrix.pick(rows, columns), matrix.labels[rows], self.seed, **choice.head)
         return Predictor(head, columns, choice)
 
     def _tuned(self, matrix: FeatureMatrix, rows: NDArray) -> Choice:
@@ -109,7 +132,7 @@ class Recipe:
         for search in searches:
             choice = replace(choice, **search[0])
         searches = [search for search in searches if len(search) > 1]
-        if not searches:
+        if not searches or not self.tunes:
             return choice
 
         folds = self._inner_folds(matrix, rows)
@@ -117,7 +140,7 @@ class Recipe:
 
         def score(trial: Choice) -> float:
             if repr(trial) not in known:
-                known[repr(trial)] = self._summed_auc(matrix, folds, trial)
+                known[repr(trial)] = self._summed_score(matrix, folds, trial)
             return known[repr(trial)]
 
         for search in searches:
@@ -128,7 +151,7 @@ class Recipe:
     def _searches(self) -> list[_Search]:
         candidates = [settings for settings in HEADS[self.head].candidates() if settings]
         heads: _Search = [{"head": settings} for settings in [{}, *candidates]]
-        if self.family == "plain":
+        if self.family in ("plain", "measured"):
             return [heads]
         windows: _Search = [{"window": window} for window in self.settings.fractal_windows]
         if self.family == "fractal":
@@ -143,19 +166,25 @@ class Recipe:
         usable = []
         for fold in patient_folds(matrix.patients[rows], matrix.labels[rows], _INNER_FOLDS, self.seed):
             train, held = rows[fold.train], rows[fold.held]
-            if matrix.has_both_labels(train) and matrix.has_both_labels(held):
+            if matrix.has_several_labels(train) and matrix.has_several_labels(held):
                 usable.append(Fold(train, held))
         return usable
 
-    def _summed_auc(self, matrix: FeatureMatrix, folds: list[Fold], choice: Choice) -> float:
+    def _summed_score(self, matrix: FeatureMatrix, folds: list[Fold], choice: Choice) -> float:
+        """Of AUCs; or for numbers, of relative squared errors with a minus sign."""
         total = 0.0
         for fold in folds:
             predictor = self._fit(matrix, fold.train, choice)
-            total += auc(matrix.labels[fold.held], predictor.logits(matrix, fold.held))
+            labels, logits = matrix.labels[fold.held], predictor.logits(matrix, fold.held)
+            total += (
+                -((logits - labels) ** 2).mean() / matrix.labels.var() if matrix.is_numeric else auc(labels, logits)
+            )
         return round(total, _AUC_DECIMALS)
 
     def _columns(self, matrix: FeatureMatrix, rows: NDArray, choice: Choice) -> list[str]:
-        """The features to read, after training on `rows`."""
+        """The family's own features, after training on `rows`."""
+        if self.family == "measured":
+            return []
         images = IMAGES[self.law]
         if self.family == "plain":
             return [plain_column(image, measure) for image in images for measure in ("mean", "deviation")]

@@ -28,17 +28,19 @@ class ValidationPlan:
         repeats: Of each of those, with other folds; 0 leaves them out.
         bootstrap: Resamplings of the patients for the scores' intervals.
         compare: Whether the texture and the plain summaries of every law are validated too, as rivals.
+        permutations: The most shuffles of the labels for the p-value; 0 leaves it out.
     """
 
     folds: Sequence[int]
     repeats: int
     bootstrap: int
     compare: bool
+    permutations: int
 
     def __post_init__(self) -> None:
-        if any(count < 2 for count in self.folds) or self.repeats < 0 or self.bootstrap < 1:
+        if any(count < 2 for count in self.folds) or min(self.repeats, self.permutations) < 0 or self.bootstrap < 1:
             raise InputError(
-                "model.validation needs folds of at least 2, repeats that are not negative, "
+                "model.validation needs folds of at least 2, repeats and permutations that are not negative, "
                 "and at least 1 bootstrap draw"
             )
 
@@ -88,12 +90,12 @@ class Validation:
 
 
 def out_of_fold(recipe: Recipe, matrix: FeatureMatrix, folds: int | None = None, repeat: int = 0) -> NDArray:
-    """Each slice's logit from a predictor that never saw its patient. Without `folds`, each patient is a fold."""
+    """Each slice's logit or value from a predictor that never saw its patient. By default each patient is a fold."""
     seed = recipe.seed + repeat
     draws = np.random.default_rng(seed)
     logits = np.empty(len(matrix.labels))
     for whole in patient_folds(matrix.patients, matrix.labels, folds or len(logits), seed):
-        fold = without_a_rival(whole, matrix.patients, matrix.labels, draws)
+        fold = whole if matrix.is_numeric else without_a_rival(whole, matrix.patients, matrix.labels, draws)
         logits[fold.held] = recipe.fit(matrix, fold.train).logits(matrix, fold.held)
     return logits
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from qusnet.quantities import quantity_of
-from qusnet.report.overlay import Canvas
+from qusnet.report.overlay import Canvas, add_legend, outline_colour
 from qusnet.report.page import Page
-from qusnet.report.plots import draw_bars, literal, panels, side_by_side
+from qusnet.report.plots import draw_bars, literal, panels, side_by_side, strip
 from qusnet.study import comparison
 from qusnet.study.comparison import GENERALIZED_GAMMA, Shapes
 from qusnet.study.histograms import envelope_histogram, shape_histogram
@@ -34,30 +34,34 @@ _SHORT = {
     GENERALIZED_GAMMA: "GG",
 }
 _NOTES_SHOWN = 5
+_FEWEST_IN_BOX = 5  # regions; fewer have no quartiles, and are drawn as points
+_FEWEST_IN_SCATTER = 3
 _PANEL = (4.6, 3.3)  # inches
 _LEGEND = {"frameon": False, "fontsize": 8}
 _A_LABEL = quantity_of("generalized_gamma_a").label
 _C_LABEL = quantity_of("generalized_gamma_c").label
 
 
-def write_study(study: Study, folder: Path, title: str) -> None:
-    """regions.csv, fits.csv and report.html."""
+def write_study(study: Study, folder: Path, title: str, formats: Sequence[str] = ()) -> None:
+    """regions.csv, fits.csv and report.html; and its figures as files in any `formats`."""
     regions = region_table(study.regions)
     fits = fit_table(study.regions)
     write_csv(folder / "regions.csv", regions.to_dict("records"))
     write_csv(folder / "fits.csv", fits.to_dict("records"))
 
-    page = Page(title, study.notes[:_NOTES_SHOWN])
-    if len(study.notes) > _NOTES_SHOWN:
-        page.notes.append(f"{len(study.notes) - _NOTES_SHOWN} more such notes are in settings.json.")
+    notes = [*(f"Left out: {failure}" for failure in study.failures), *study.notes]
+    page = Page(title, notes[:_NOTES_SHOWN], formats=formats)
+    if len(notes) > _NOTES_SHOWN:
+        page.notes.append(f"{len(notes) - _NOTES_SHOWN} more such notes are in settings.json.")
     _add_media(page, regions)
     _add_rankings(page, regions, fits)
     assert study.placement is not None
     _add_placement(page, study.placement)
     _add_distances(page, fits, study.settings.families)
-    if (fits.family != GENERALIZED_GAMMA).any():
-        page.add_figure("Best fit without the generalized gamma", _best_bars(fits))
-    page.add_figure("Histograms and the best fits", _histograms(study))
+    has_rivals = len(set(study.settings.families) - {GENERALIZED_GAMMA}) > 1
+    if has_rivals and len(regions) >= _FEWEST_IN_BOX:
+        page.add_figure("Best fit without the generalized gamma", _best_bars(fits), name="best_fit")
+    page.add_figure("Histograms and the best fits", _histograms(study), name="histograms")
     if shapes := comparison.gamma_shapes(fits):
         _add_shapes(page, shapes)
     page.write(folder / "report.html")
@@ -101,25 +105,24 @@ def _add_rankings(page: Page, regions: pd.DataFrame, fits: pd.DataFrame) -> None
 
 def _add_placement(page: Page, placement: Placement) -> None:
     media = dict.fromkeys(medium for medium, _ in placement.regions)
-    colours = {medium: f"C{number}" for number, medium in enumerate(media, 1)}
+    colours = {medium: outline_colour(number) for number, medium in enumerate(media)}
     caption = f"Frame {placement.frame_number} of the first scan."
-    page.add_figure("Region placement", _on_b_mode(placement, colours), caption, private=True)
+    page.add_figure("Region placement", _on_b_mode(placement, colours), caption, private=True, name="placement")
     if any(len(region.inside) > 1 for _, region in placement.regions):
         figure = _along_the_beam(placement, colours)
-        page.add_figure("Seen along the beam", figure, "Regions at the middle depth.", private=True)
+        page.add_figure("Seen along the beam", figure, "Regions at the middle depth.", private=True, name="along_beam")
 
 
 def _on_b_mode(placement: Placement, colours: dict[str, str]) -> Figure:
     canvas = Canvas(placement.scan, placement.frame)
-    figure, axis = canvas.b_mode()
+    figure, axis = canvas.figure()
     for medium, region in placement.regions:
         box = region.box
         if box.frames.start <= placement.frame_number < box.frames.stop:
             inside = np.zeros(placement.scan.shape[1:], bool)
             inside[box.depth, box.lines] = region.inside[placement.frame_number - box.frames.start]
             canvas.outline(axis, canvas.converter.nearest(inside), colours[medium])
-    handles = [Line2D([], [], color=colour, label=literal(medium)) for medium, colour in colours.items()]
-    axis.legend(handles=handles, fontsize=8)
+    add_legend(axis, colours)
     return figure
 
 
@@ -139,15 +142,33 @@ def _along_the_beam(placement: Placement, colours: dict[str, str]) -> Figure:
             axis.contour(np.pad(footprint, 1), [0.5], colors=[colours[medium]], linewidths=1)
     slice_pitch = scan.slice_pitch or 1
     axis.set(xlabel="line", ylabel="slice", aspect=slice_pitch / (scan.pitch or slice_pitch))
+    add_legend(axis, colours)
     return figure
 
 
 def _add_distances(page: Page, fits: pd.DataFrame, families: Sequence[str]) -> None:
     key = "; ".join(f"{short} {family}" for family, short in _SHORT.items() if family in families)
-    caption = f"Whiskers reach 1.5 interquartile ranges. {key}."
-    page.add_figure("KS distance by medium and diagnosis", _ks_boxes(fits, by="diagnosis"), caption)
+    caption = f"Whiskers reach 1.5 interquartile ranges, and under {_FEWEST_IN_BOX} regions are points. {key}."
+    page.add_figure("KS distance by medium and diagnosis", _ks_boxes(fits, by="diagnosis"), caption, name="ks")
     if fits.depth.nunique() > 1:
-        page.add_figure("KS distance by depth", _ks_boxes(fits, by="depth"))
+        page.add_figure("KS distance by depth", _ks_boxes(fits, by="depth"), name="ks_by_depth")
+
+
+def _draw_spread(axis: Any, samples: list[NDArray], places: NDArray, width: float, colour: str) -> None:
+    if max(map(len, samples)) < _FEWEST_IN_BOX:
+        for place, values in zip(places, samples, strict=True):
+            strip(axis, place, values, width / 2, colour)
+        return
+    axis.boxplot(
+        samples,
+        positions=places,
+        widths=width,
+        patch_artist=True,
+        manage_ticks=False,
+        boxprops={"facecolor": colour, "linewidth": 0.5},
+        medianprops={"color": "k"},
+        flierprops={"markersize": 2},
+    )
 
 
 def _ks_boxes(fits: pd.DataFrame, by: str) -> Figure:
@@ -158,18 +179,11 @@ def _ks_boxes(fits: pd.DataFrame, by: str) -> Figure:
     for axis, (medium, of_medium) in zip(axes, fits.groupby("medium", sort=False), strict=True):
         for index, group in enumerate(groups):
             own = of_medium[of_medium[by] == group]
-            axis.boxplot(
-                [own.ks[own.family == family].dropna() for family in families],
-                positions=side_by_side(len(families), index, len(groups)),
-                widths=0.7 / len(groups),
-                patch_artist=True,
-                manage_ticks=False,
-                boxprops={"facecolor": f"C{index}", "linewidth": 0.5},
-                medianprops={"color": "k"},
-                flierprops={"markersize": 2},
-            )
+            distances = [own.ks[own.family == family].dropna().to_numpy() for family in families]
+            places = side_by_side(len(families), index, len(groups))
+            _draw_spread(axis, distances, places, width=0.7 / len(groups), colour=f"C{index}")
         axis.set_xticks(range(len(families)), [_SHORT.get(family, family) for family in families])
-        axis.set(title=_name(medium), yscale="log", ylabel="KS distance")
+        axis.set(title=_name(medium), yscale="log", ylabel="KS distance", xlim=(-0.6, len(families) - 0.4))
     if len(groups) > 1:
         handles = [Patch(color=f"C{index}", label=literal(group)) for index, group in enumerate(groups)]
         axes[0].legend(handles=handles, **_LEGEND)
@@ -203,13 +217,14 @@ def _histograms(study: Study) -> Figure:
 
 
 def _add_shapes(page: Page, groups: Sequence[Shapes]) -> None:
-    page.add_figure("Generalized gamma: a against c", _a_against_c(groups))
+    if scattered := [group for group in groups if len(group.a) >= _FEWEST_IN_SCATTER]:
+        page.add_figure("Generalized gamma: a against c", _a_against_c(scattered), name="a_against_c")
     rows = _shape_rows(groups)
     if not rows:
         page.notes.append("The laws of the generalized gamma's shapes are only fitted to groups of 8 or more regions.")
         return
     caption = "An extreme-value law is fitted to a, and a normal law to c."
-    page.add_figure("Generalized gamma: the laws of a and c", _shape_histograms(groups), caption)
+    page.add_figure("Generalized gamma: the laws of a and c", _shape_histograms(groups), caption, name="a_and_c")
     page.add_table("Shapes of the generalized gamma", rows, "A Lilliefors p below 0.05 rejects a normal law for c.")
 
 

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from qusnet.outcome.comparison import SWEEP_FOLDS, AgainstPlain
 from qusnet.outcome.examples import Case, ParametricImage
-from qusnet.outcome.experiment import Findings
-from qusnet.outcome.labels import Classes
+from qusnet.outcome.experiment import Comparisons, Findings
+from qusnet.outcome.labels import Classes, Scale
+from qusnet.outcome.matrix import Scored
 from qusnet.outcome.model import OutcomeModel
+from qusnet.outcome.permutation import FOLDS
 from qusnet.outcome.recipe import FeatureSet
-from qusnet.outcome.scoring import Scorecard, sensitivity_names
+from qusnet.outcome.scoring import SPEARMAN, Scorecard, sensitivity_names
 from qusnet.outcome.validation import LEFT_OUT
 from qusnet.quantities import Quantity, quantity_of
 from qusnet.report.page import Page
@@ -29,25 +31,53 @@ _LACUNARITY = Quantity("lacunarity", limits=(0, 0.012))
 
 
 def outcome_page(title: str, findings: Findings, is_simulated: bool) -> Page:
-    page = Page(title, [_about(findings.classes)])
+    outcome, recipe = findings.outcome, findings.recipe
+    page = Page(title, [_about(outcome)] if isinstance(outcome, Classes) else [], lead=_lead(findings))
     if is_simulated:
         page.notes.append("This cohort is simulated, so its scores say nothing about real patients.")
-    recipe = findings.recipe
+    if isinstance(outcome, Scale):
+        _add_predictions(page, findings.tumours, outcome)
     _add_scores(page, f"Scores: {recipe.family} features, {recipe.head} head, {LEFT_OUT}", findings.scores)
     if findings.holdout is not None:
         _add_scores(page, "Scores: independent test table", findings.holdout)
-    _add_schemes(page, findings)
-    _add_curves(page, findings)
-    if findings.against_plain:
-        _add_tests(page, findings.against_plain)
-        _add_bars(page, findings)
-    if findings.accuracy_by_window:
-        _add_windows(page, findings.accuracy_by_window)
     _add_final_head(page, findings.model)
-    _add_cases(page, findings.examples.cases)
-    if findings.examples.images:
-        _add_images(page, findings.examples.images)
+    if findings.comparisons and isinstance(outcome, Classes):
+        _add_comparisons(page, findings, findings.comparisons, outcome)
     return page
+
+
+def _lead(findings: Findings) -> str:
+    name, label = (SPEARMAN, "Spearman's rho") if isinstance(findings.outcome, Scale) else ("auc", "AUC")
+    value, low, high = findings.scores.per_tumour.estimates[name]
+    lead = f"Leaving one patient out, the {label} per tumour was {value:.2f} (95% interval {low:.2f} to {high:.2f})."
+    if findings.p is None:
+        return lead
+    return f"{lead} Against shuffled labels, p = {findings.p:.2g} ({FOLDS}-fold, without tuning)."
+
+
+def _add_predictions(page: Page, tumours: Scored, scale: Scale) -> None:
+    figure, (axis,) = panels(1, size=(4.6, 4.2))
+    ends = [tumours.labels.min(), tumours.labels.max()]
+    axis.plot(ends, ends, ":", color="0.6")
+    axis.plot(tumours.labels, tumours.logits, "o", markersize=4)
+    axis.set(xlabel=literal(scale.column), ylabel=f"predicted {literal(scale.column)}")
+    if scale.levels:
+        for side in (axis.xaxis, axis.yaxis):
+            side.set_ticks(range(len(scale.levels)), map(literal, scale.levels))
+    page.add_figure("Predictions", figure, f"Per tumour, {LEFT_OUT}.")
+
+
+def _add_comparisons(page: Page, findings: Findings, found: Comparisons, classes: Classes) -> None:
+    _add_schemes(page, found, findings.plan.repeats)
+    _add_curves(page, found, findings.recipe.law, classes)
+    if found.against_plain:
+        _add_tests(page, found.against_plain)
+        _add_bars(page, found, classes)
+    if found.accuracy_by_window:
+        _add_windows(page, found.accuracy_by_window)
+    _add_cases(page, found.examples.cases)
+    if found.examples.images:
+        _add_images(page, found.examples.images)
 
 
 def _about(classes: Classes) -> str:
@@ -65,35 +95,34 @@ def _add_scores(page: Page, title: str, card: Scorecard) -> None:
             value, low, high = scores.estimates[name]
             row[f"per {level} (n = {scores.count})"] = f"{value:.3f} ({low:.3f} to {high:.3f})"
         rows.append(row)
-    caption = (
-        "With 95% intervals, bootstrapped by patient. What the fractal paper calls ROC area is balanced_accuracy, "
-        "and its Dice is papers_dice."
-    )
+    caption = "With 95% intervals, in which the patient is the unit."
+    if "papers_dice" in card.per_tumour.estimates:
+        caption += " What the fractal paper calls ROC area is balanced_accuracy, and its Dice is papers_dice."
     page.add_table(title, rows, caption)
 
 
-def _add_schemes(page: Page, findings: Findings) -> None:
+def _add_schemes(page: Page, found: Comparisons, repeats: int) -> None:
     rows = []
-    for features, validation in findings.validations.items():
+    for features, validation in found.validations.items():
         scores = [score for score in validation.left_out.scores if score not in _DERIVED_SCORES]
         for name, scheme in validation.schemes.items():
-            row: dict[str, Any] = {"features": features.family, "law": features.law, "validation": name}
+            row: dict[str, Any] = {"features": ", ".join(features.words), "validation": name}
             row |= {score: round(scheme.mean(score), _DECIMALS) for score in scores}
             row["accuracy deviation"] = None if name == LEFT_OUT else round(scheme.deviation("accuracy"), _DECIMALS)
             rows.append(row)
-    caption = f"Per slice, apart from tumour_auc. k-fold rows are means over {findings.plan.repeats} repeats."
+    caption = f"Per slice, apart from tumour_auc. k-fold rows are means over {repeats} repeats."
     page.add_table("Features, laws and validation schemes", rows, caption)
 
 
-def _add_curves(page: Page, findings: Findings) -> None:
+def _add_curves(page: Page, found: Comparisons, law: str, classes: Classes) -> None:
     """Of every law's texture, and of the plain summaries of the recipe's own law."""
     curves = {}
-    for features, validation in findings.validations.items():
-        if features.family != "plain" or features.law == findings.recipe.law:
-            curves[f"{features.family}, {features.law}"] = validation.left_out.curve
+    for features, validation in found.validations.items():
+        if features.family != "plain" or features.law == law:
+            curves[", ".join(features.words)] = validation.left_out.curve
     figure, (axis,) = panels(1, size=(4.6, 4.2))
     draw_roc(axis, f"per tumour, {LEFT_OUT}", curves)
-    _, positive = findings.classes.names
+    _, positive = classes.names
     page.add_figure("ROC curves", figure, f"For finding {positive}.")
 
 
@@ -116,16 +145,16 @@ def _add_tests(page: Page, comparisons: Sequence[AgainstPlain]) -> None:
     page.add_table("Texture against plain parameters", rows, caption)
 
 
-def _add_bars(page: Page, findings: Findings) -> None:
+def _add_bars(page: Page, found: Comparisons, classes: Classes) -> None:
     """A row of panels for each score, and a column for each scheme."""
-    textures = [comparison.texture for comparison in findings.against_plain]
-    plains = [comparison.plain for comparison in findings.against_plain]
+    textures = [comparison.texture for comparison in found.against_plain]
+    plains = [comparison.plain for comparison in found.against_plain]
     groups = [features.law if features.family == "fractal" else features.family for features in textures]
-    scores = [*sensitivity_names(findings.classes), "accuracy"]
-    schemes = list(findings.validations[findings.recipe.features].schemes)
+    scores = [*sensitivity_names(classes), "accuracy"]
+    schemes = list(next(iter(found.validations.values())).schemes)
 
     def heights(feature_sets: list[FeatureSet], scheme: str, score: str) -> list[float]:
-        return [findings.validations[features].schemes[scheme].mean(score) for features in feature_sets]
+        return [found.validations[features].schemes[scheme].mean(score) for features in feature_sets]
 
     figure, axes = panels(len(scores) * len(schemes), columns=len(schemes), size=(4.4, 2.7), sharey=True)
     for axis, (score, scheme) in zip(axes, product(scores, schemes), strict=True):

@@ -1,41 +1,72 @@
 """Maps drawn over B-mode, at true aspect."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, colors
-from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from qusnet.errors import InputError, unknown
 from qusnet.quantities import Quantity
 from qusnet.report.plots import DPI, decibels, literal
 from qusnet.scan.conversion import ScanConverter
+from qusnet.scan.masks.mask import Mask
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 
 _DYNAMIC_RANGE = 55  # dB, as scanners usually show
-_COLOUR_SHARE = 0.8  # of an overlay's pixel; the rest is B-mode, which keeps the anatomy visible
-_HATCH_COLOUR, _HATCH_SPACING = (1, 0.25, 0.2), 8
+_HATCH_COLOUR, _HATCH_SPACING = "#ff4033", 8
 _OWN_RANGE = (1, 99)  # percentiles of a map without fixed limits, so that outliers do not take the whole scale
 _VALUES_SAMPLED = 50_000
 _LOGARITHMIC_FROM = 30  # ratio of a map's extremes
+_FADING_WIDTHS = (0.3, 0.6)  # of an interval, over the quantity's usual limits: for alpha, from 5-fold to 28-fold
+_FAINTEST = 0.2
+_BAR_GAP, _BAR_WIDTH = 15, 18  # pixels
+_OUTLINE_COLOURS = ("#ff7f0e", "#17becf", "#e377c2", "#2ca02c", "#d62728", "#bcbd22", "#9467bd", "#1f77b4")
+"""Those that stand out best against grey come first."""
 
-# In pixels. They are fixed, since matplotlib's own layout would double the time.
-_LEFT, _RIGHT, _BOTTOM, _TOP = 85, 130, 70, 20
-_BAR_GAP, _BAR_WIDTH, _SHORTEST_BAR = 15, 18, 240
+
+@dataclass(frozen=True)
+class Colouring:
+    """A colour map of matplotlib's, and the values at its ends if not the quantity's own."""
+
+    cmap: Any = "viridis"
+    limits: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.cmap, str) and self.cmap not in colormaps:
+            raise unknown("colour map", self.cmap, (name for name in colormaps if not name.endswith("_r")))
+        if self.limits is not None and not (np.shape(self.limits) == (2,) and self.limits[0] < self.limits[1]):
+            raise InputError(f"limits are a lower and a higher number, not {self.limits}")
+
+    def scale(self, quantity: Quantity, values: NDArray) -> colors.Normalize:
+        limits = quantity.limits if self.limits is None else self.limits
+        if limits is not None:
+            return colors.Normalize(*limits)
+        finite = values[np.isfinite(values)].astype(float)
+        if not len(finite):
+            return colors.Normalize(0, 1)
+        low, high = np.percentile(finite[:: len(finite) // _VALUES_SAMPLED + 1], _OWN_RANGE)
+        if 0 < _LOGARITHMIC_FROM * low < high:
+            return colors.LogNorm(low, high)
+        return colors.Normalize(low, high if high > low else low + 1)
 
 
-def _colour_scale(quantity: Quantity, values: NDArray) -> colors.Normalize:
-    if quantity.limits:
-        return colors.Normalize(*quantity.limits)
-    finite = values[np.isfinite(values)].astype(float)
-    if not len(finite):
-        return colors.Normalize(0, 1)
-    low, high = np.percentile(finite[:: len(finite) // _VALUES_SAMPLED + 1], _OWN_RANGE)
-    if 0 < _LOGARITHMIC_FROM * low < high:
-        return colors.LogNorm(low, high)
-    return colors.Normalize(low, high if high > low else low + 1)
+class Overlay(NamedTuple):
+    """(height, width) pixels of a map: its `values`, the `widths` of their intervals, and where it is `hatched`."""
+
+    quantity: Quantity
+    values: NDArray
+    widths: NDArray | None = None
+    hatched: NDArray | None = None
+
+
+def outline_colour(number: int) -> str:
+    return _OUTLINE_COLOURS[number % len(_OUTLINE_COLOURS)]
 
 
 class Canvas:
@@ -43,32 +74,42 @@ class Canvas:
 
     def __init__(self, scan: Scan, frame: Prepared) -> None:
         self.converter = ScanConverter(scan)
-        levels = decibels(self.converter.b_mode(frame))
-        self._grey = np.clip(1 + levels / _DYNAMIC_RANGE, 0, 1).astype(np.float32)[..., None]  # (height, width, 1)
+        self._levels = self._within(decibels(self.converter.b_mode(frame)))
         millimetres = 1e3 if self.converter.is_physical else 1
         self._extent = tuple(millimetres * edge for edge in self.converter.extent)
 
-    def _figure(self, rgb: NDArray, bar: ScalarMappable, label: str) -> tuple[Figure, Any]:
+    def _within(self, values: NDArray) -> NDArray:
+        return np.where(self.converter.inside, values, np.nan)
+
+    def _show(self, axis: Any, pixels: NDArray, **options: Any) -> Any:
+        """Pixels are square, whatever the axes count."""
+        left, right, bottom, top = self._extent
         width, height = self.converter.size
-        bar_height = max(height, _SHORTEST_BAR)
-        whole = np.array([_LEFT + width + _RIGHT, _BOTTOM + bar_height + _TOP])
-        figure = Figure(tuple(whole / DPI), DPI)
+        aspect = 1 if self.converter.is_physical else height / width * (right - left) / (bottom - top)
+        return axis.imshow(pixels, extent=self._extent, aspect=aspect, interpolation="none", **options)
 
-        def add_axes(*box: int) -> Any:
-            """At (left, bottom, width, height) in pixels."""
-            return figure.add_axes(tuple(np.array(box) / np.tile(whole, 2)))
-
-        axis = add_axes(_LEFT, _BOTTOM + bar_height - height, width, height)
-        pixels = (np.where(self.converter.inside[..., None], rgb, 1) * 255).astype(np.uint8)
-        axis.imshow(
-            np.broadcast_to(pixels, (height, width, 3)), extent=self._extent, aspect="auto", interpolation="none"
-        )
+    def draw(self, axis: Any, overlay: Overlay | None = None, colouring: Colouring = Colouring()) -> tuple[Any, str]:
+        """The B-mode, under any overlay. Returns the image that a colour bar should show, and its label."""
+        image = self._show(axis, self._levels, cmap="gray", vmin=-_DYNAMIC_RANGE, vmax=0)
         if self.converter.is_physical:
             axis.set(xlabel="lateral position (mm)", ylabel="depth (mm)")
         else:
             axis.set(xlabel="line", ylabel="sample")
-        figure.colorbar(bar, add_axes(_LEFT + width + _BAR_GAP, _BOTTOM, _BAR_WIDTH, bar_height), label=literal(label))
-        return figure, axis
+        if overlay is None:
+            return image, "amplitude (dB)"
+
+        values = self._within(overlay.values.astype(float))
+        scale = colouring.scale(overlay.quantity, values)
+        opacity = None
+        if overlay.widths is not None:
+            low, high = overlay.quantity.limits or scale.inverse(np.array([0, 1]))
+            opacity = np.interp(np.nan_to_num(overlay.widths) / (high - low), _FADING_WIDTHS, (1, _FAINTEST))
+        image = self._show(axis, values, cmap=colouring.cmap, norm=scale, alpha=opacity)
+        if overlay.hatched is not None:
+            rows, columns = np.indices(values.shape)
+            stripes = overlay.hatched & self.converter.inside & ((rows + columns) % _HATCH_SPACING == 0)
+            self._show(axis, np.where(stripes, 1, np.nan), cmap=colors.ListedColormap([_HATCH_COLOUR]))
+        return image, literal(overlay.quantity.heading)
 
     def outline(self, axis: Any, region: NDArray, colour: Any) -> None:
         """Draw the border of (height, width) boolean pixels."""
@@ -78,16 +119,36 @@ class Canvas:
             axis.contour(shown, [0.5], colors=[colour], linewidths=1, extent=(left, right, top, bottom), origin="lower")
             axis.set_ylim(bottom, top)
 
-    def b_mode(self) -> tuple[Figure, Any]:
-        return self._figure(self._grey, ScalarMappable(colors.Normalize(-_DYNAMIC_RANGE, 0), "gray"), "amplitude (dB)")
+    def outline_mask(self, axis: Any, mask: Mask, frame: int) -> None:
+        """Each label that the frame has, with a legend."""
+        labels = self.converter.nearest(mask.labels[frame if len(mask.labels) > 1 else 0])
+        shown = {}
+        for number, (label, name) in enumerate(mask.names.items()):
+            if (labels == label).any():
+                shown[name] = outline_colour(number)
+                self.outline(axis, labels == label, shown[name])
+        add_legend(axis, shown)
 
-    def overlay(self, quantity: Quantity, values: NDArray, hatched: NDArray | None = None) -> Figure:
-        """(height, width) values in colour, shaded by the B-mode, which alone shows where they are NaN."""
-        scale, palette = _colour_scale(quantity, values[self.converter.inside]), colormaps["viridis"]
-        colour = palette(scale(values.astype(float)))[..., :3]
-        shaded = _COLOUR_SHARE * colour + (1 - _COLOUR_SHARE) * self._grey
-        rgb = np.where(np.isfinite(values)[..., None], shaded, self._grey).clip(0, 1)
-        if hatched is not None:
-            rows, columns = np.indices(hatched.shape)
-            rgb[hatched & ((rows + columns) % _HATCH_SPACING == 0)] = _HATCH_COLOUR
-        return self._figure(rgb, ScalarMappable(scale, palette), quantity.heading)[0]
+    def figure(self, overlay: Overlay | None = None, colouring: Colouring = Colouring()) -> tuple[Figure, Any]:
+        """On the converter's sheet, whose fixed layout also takes half the time of matplotlib's own."""
+        sheet = self.converter.sheet
+        (left, top), (width, height) = sheet.corner, self.converter.size
+        figure = Figure(tuple(np.array(sheet.size) / DPI), DPI)
+
+        def add_axes(x: int, across: int, down: int) -> Any:
+            return figure.add_axes(
+                tuple(np.array([x, sheet.size[1] - top - down, across, down]) / np.tile(sheet.size, 2))
+            )
+
+        axis = add_axes(left, width, height)
+        image, label = self.draw(axis, overlay, colouring)
+        axis.set_aspect("auto")
+        figure.colorbar(image, add_axes(left + width + _BAR_GAP, _BAR_WIDTH, sheet.bar_height), label=label)
+        return figure, axis
+
+
+def add_legend(axis: Any, colours: Mapping[str, str]) -> None:
+    """Of outlines, by their names."""
+    if colours:
+        handles = [Line2D([], [], color=colour, label=literal(name)) for name, colour in colours.items()]
+        axis.legend(handles=handles, fontsize=8, loc="upper right")

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Picture:
-    """`private` marks pictures of a user's own scans."""
+    """`private` marks pictures of a user's own scans. `files` are written beside the page, by their names."""
 
     title: str
     png: bytes
     caption: str = ""
     private: bool = False
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
     def pixels(self) -> np.ndarray:
         return np.asarray(Image.open(io.BytesIO(self.png)).convert("RGB"))
@@ -51,13 +52,30 @@ def cell_text(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, Real) and not isinstance(value, Integral) else str(value)
 
 
+def _rendered(figure: "Figure", kind: str) -> bytes:
+    """In SVG and PDF, text stays text that a journal or an editor can change."""
+    from matplotlib import rc_context
+
+    buffer = io.BytesIO()
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+    # A user's own matplotlibrc may crop or rescale, which would move a mask that is traced on the picture.
+    with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42, "savefig.bbox": None, "savefig.dpi": "figure"}):
+        figure.savefig(buffer, format=kind, **options)
+    return buffer.getvalue()
+
+
 @dataclass
 class Page:
-    """A title, notes for the reader, then pictures and tables in the order that they were added."""
+    """A title, its `lead`, notes for the reader, then pictures and tables in the order that they were added.
+
+    Each figure that has a name is also written as a file, in each of the `formats`.
+    """
 
     title: str
     notes: list[str] = field(default_factory=list)
     items: list[Picture | Table] = field(default_factory=list)
+    lead: str = ""
+    formats: Sequence[str] = ()
 
     @property
     def pictures(self) -> list[Picture]:
@@ -67,10 +85,13 @@ class Page:
     def tables(self) -> list[Table]:
         return [item for item in self.items if isinstance(item, Table)]
 
-    def add_figure(self, title: str, figure: "Figure", caption: str = "", private: bool = False) -> Picture:
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
-        picture = Picture(title, buffer.getvalue(), caption, private)
+    def add_figure(
+        self, title: str, figure: "Figure", caption: str = "", private: bool = False, name: str = ""
+    ) -> Picture:
+        png = _rendered(figure, "png")
+        kinds = self.formats if name else ()
+        files = {f"{name}.{kind}": png if kind == "png" else _rendered(figure, kind) for kind in kinds}
+        picture = Picture(title, png, caption, private, files)
         self.items.append(picture)
         return picture
 
@@ -84,6 +105,9 @@ class Page:
         )
 
     def write(self, path: Path) -> None:
+        for picture in self.pictures:
+            for name, content in picture.files.items():
+                path.with_name(name).write_bytes(content)
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
         )

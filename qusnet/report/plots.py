@@ -16,6 +16,7 @@ _CLUSTER_WIDTH = 0.8
 _WHITE_PERCENTILE = 99.9
 # -120 dB, which keeps the logarithm of a blank sample finite.
 _FAINTEST = 1e-6
+_GOLDEN_RATIO = 1.618034
 
 
 def panels(
@@ -51,6 +52,12 @@ def draw_roc(axis: Any, title: str, curves: dict[str, Roc]) -> None:
 def side_by_side(groups: int, index: int, series: int) -> NDArray:
     """Where the marks of one of several `series` stand, among those clustered around 0, 1, 2 and so on."""
     return np.arange(groups) + _CLUSTER_WIDTH * ((index + 0.5) / series - 0.5)
+
+
+def strip(axis: Any, place: float, values: NDArray, width: float, colour: str) -> None:
+    """Every value as a point, spread evenly over a `width` about its place so that few hide each other."""
+    offsets = (np.arange(len(values)) * _GOLDEN_RATIO + 0.5) % 1 - 0.5
+    axis.plot(place + width * offsets, values, "o", color=colour, markersize=4, alpha=0.8, markeredgewidth=0)
 
 
 def draw_bars(axis: Any, groups: list[str], series: dict[str, Any]) -> None:

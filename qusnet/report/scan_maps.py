@@ -1,7 +1,7 @@
 """The pictures and the page of one scan's maps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,14 @@ from qusnet.mapping.flags import Flag
 from qusnet.mapping.model import Model
 from qusnet.mapping.pipeline import MapPipeline
 from qusnet.mapping.windows import WindowSource
-from qusnet.quantities import FLAGS
+from qusnet.quantities import FLAGS, HIGH, LOW, bounded_by
 from qusnet.report.describe import describe, size_text
-from qusnet.report.overlay import Canvas
+from qusnet.report.overlay import Canvas, Colouring, Overlay
 from qusnet.report.page import Page
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
 
-_LINE_COLOURS = 10  # in matplotlib's cycle
 _REASONS = {
     Flag.OUTSIDE: "padding",
     Flag.NOISE: "noise or fluid",
@@ -27,6 +26,26 @@ _REASONS = {
     Flag.TOO_FEW: "too few samples in the window",
 }
 _WORTH_A_NOTE = 0.01
+_NOT_SHOWN = ("frames", "samples", "effective_samples", "lower_quartile", "upper_quartile", "pixels")
+
+
+@dataclass(frozen=True)
+class MapStyle:
+    """How maps are drawn.
+
+    Attributes:
+        formats: Of the pictures' files, besides PNG.
+        limits: Of the colours, by a map's name; the empty name serves every other.
+    """
+
+    formats: Sequence[str] = ()
+    cmap: str = "viridis"
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+
+    def colouring(self, name: str) -> Colouring:
+        """A bound takes its quantity's limits."""
+        own = (self.limits[key] for key in (name, bounded_by(name), "") if key in self.limits)
+        return Colouring(self.cmap, next(own, None))
 
 
 @dataclass(frozen=True)
@@ -51,20 +70,24 @@ class MappedScan:
     flagged: Mapping[str, Mapping[Flag, float]]
 
 
-def write_report(mapped: MappedScan, folder: Path, title: str) -> None:
-    """`report.html`, and each of its pictures as a PNG file."""
-    page = Page(title)
+def write_report(mapped: MappedScan, folder: Path, title: str, style: MapStyle) -> None:
+    """`report.html`, and each of its pictures as a file."""
+    page = Page(title, formats=("png", *style.formats))
     assert mapped.pipeline.pictured is not None
     canvas = Canvas(mapped.scan, mapped.pipeline.pictured)
-    pictures = {"b_mode": _add_b_mode(page, canvas, mapped)} | _add_overlays(page, canvas, mapped)
-    for name, png in pictures.items():
-        (folder / f"{name}.png").write_bytes(png)
+    _add_b_mode(page, canvas, mapped)
+    _add_overlays(page, canvas, mapped, style)
     if not canvas.converter.is_physical:
         page.notes.append(
             "The scan's geometry is unknown, so axes count samples. "
             "Give --fs and --pitch (and --radius) for millimetres."
         )
-    page.add_table("Regions", mapped.regions, "Over all frames.")
+    rows = [{name: cell for name, cell in row.items() if name not in _NOT_SHOWN} for row in mapped.regions]
+    caption = (
+        "Over all frames. value is the region's own, as `qusnet measure` gives it, with its 90% interval; "
+        "mean, deviation and median are of the map's pixels."
+    )
+    page.add_table("Regions", rows, caption)
     _add_left_out(page, mapped)
     page.add_table("Scan", [{"fact": name, "value": text} for name, text in describe(mapped.scan).items()])
     page.add_table("Settings", [{"setting": name, "value": text} for name, text in _settings(mapped)])
@@ -85,18 +108,18 @@ def _add_left_out(page: Page, mapped: MappedScan) -> None:
         page.notes.append("The window is smaller than a resolution cell, so its values describe the beam, not tissue.")
 
 
-def _add_b_mode(page: Page, canvas: Canvas, mapped: MappedScan) -> bytes:
-    figure, axis = canvas.b_mode()
-    if mask := mapped.mask:
-        labels = canvas.converter.nearest(mask.labels[mapped.frame if len(mask.labels) > 1 else 0])
-        for label in mask.names:
-            canvas.outline(axis, labels == label, f"C{label % _LINE_COLOURS}")
+def _add_b_mode(page: Page, canvas: Canvas, mapped: MappedScan) -> None:
+    """The plain one is for tracing masks on, so any outlines go on a second."""
+    figure, axis = canvas.figure()
     frames = mapped.scan.shape[0]
     caption = f"Frame {mapped.frame} of {frames}, counted from 0." if frames > 1 else ""
-    return page.add_figure("B-mode", figure, caption).png
+    page.add_figure("B-mode", figure, caption, name="b_mode")
+    if mapped.mask:
+        canvas.outline_mask(axis, mapped.mask, mapped.frame)
+        page.add_figure("Regions", figure, name="regions")
 
 
-def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan) -> dict[str, bytes]:
+def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan, style: MapStyle) -> None:
     pipeline = mapped.pipeline
     stride = pipeline.stride[1:]
     clipped = mapped.pictured_maps[FLAGS] & Flag.CLIPPED > 0
@@ -107,15 +130,17 @@ def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan) -> dict[str, b
             f"Red hatching marks the {clipped.mean():.1%} of windows that hold clipped samples; "
             "their values are biased."
         )
-    pictures = {}
-    for name, values in mapped.pictured_maps.items():
-        if name != FLAGS:
-            source, own_name = pipeline.origins[name]
-            quantity = described(own_name)
-            figure = canvas.overlay(quantity, canvas.converter.nearest(values, stride), hatched)
-            caption = f"From {source.title}{', averaged over frames' if pipeline.average else ''}."
-            pictures[name] = page.add_figure(quantity.label, figure, caption).png
-    return pictures
+    pixels = {name: canvas.converter.nearest(values, stride) for name, values in mapped.pictured_maps.items()}
+    for name in [name for name in pixels if name != FLAGS]:
+        source, own_name = pipeline.origins[name]
+        caption = f"From {source.title}{', averaged over frames' if pipeline.average else ''}."
+        widths = None
+        if name + LOW in pixels and name + HIGH in pixels:
+            widths = pixels[name + HIGH] - pixels[name + LOW]
+            caption += " Colours fade where the 90% interval is wide."
+        overlay = Overlay(described(own_name), pixels[name], widths, hatched)
+        figure, _ = canvas.figure(overlay, style.colouring(name))
+        page.add_figure(overlay.quantity.label, figure, caption, name=name)
 
 
 def _settings(mapped: MappedScan) -> list[tuple[str, str]]:

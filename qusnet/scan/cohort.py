@@ -18,7 +18,8 @@ from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
 from qusnet.scan.readers.text import Row, is_comment, read_rows
 from qusnet.units import in_decibels, in_si
 
-COLUMNS = ("scan", "mask", "mask_variable", "mask_depth_axis", "patient", "label", "lesion", "frame", "truth", *OPTIONS)
+_HOW_TO_OPEN = ("mask", "mask_variable", "mask_depth_axis", "drawn_on", "frame", "truth", *OPTIONS)
+COLUMNS = ("scan", "patient", "label", "lesion", *_HOW_TO_OPEN)
 MAX_ROWS = 100_000
 _BLANK = ("", "na", "n/a", "nan", "null", "#n/a", "-")
 WHOLE = "whole"
@@ -34,7 +35,8 @@ _HEAD_BYTES = 1 << 14  # room for any titles above the headings
 _CELLS_TRIED = 3  # of each column; trying one can mean opening a scan
 
 
-def _heading(cell: str) -> str:
+def heading_key(cell: str) -> str:
+    """The same whatever the case, and with spaces or hyphens for underscores."""
     return re.sub(r"[\s-]+", "_", tidied(cell).lower())
 
 
@@ -118,10 +120,17 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         mask=paths.get("mask"),
         mask_variable=cells.get("mask_variable"),
         mask_depth_axis=numbers.pop("mask_depth_axis", None),
+        drawn_on=cells.get("drawn_on"),
         truth=paths.get("truth"),
         frame=numbers.pop("frame", None),
         facts=numbers | words,
     )
+
+
+def _failed_entry(table: Path, number: int, cells: dict[str, str], error: InputError) -> Entry:
+    scan = cells.get("scan", f"row {number}")
+    patient = cells.get("patient", scan)
+    return Entry(f"{table} row {number}", _path_in(table, scan), patient, cells.get("label", ""), problem=str(error))
 
 
 def _holds_masks(heading: str, cell: str, entry: Entry, table: Path) -> bool:
@@ -143,7 +152,7 @@ def _refuse_stray_masks(table: Path, entries: list[Entry], rows: list[dict[str, 
     """Whole frames would otherwise be analysed in the masks' place."""
     tries: Counter[str] = Counter()
     for entry, cells in zip(entries, rows, strict=True):
-        for heading in cells.keys() - {"scan"}:
+        for heading in () if entry.problem else cells.keys() - {"scan"}:
             tries[heading] += 1
             if tries[heading] <= _CELLS_TRIED and _holds_masks(heading, cells[heading], entry, table):
                 raise InputError(
@@ -161,6 +170,14 @@ def _with_one_spelling(entries: list[Entry], named_patients: bool) -> list[Entry
         replace(entry, patient=patient, label=label, lesion=lesion)
         for entry, patient, label, lesion in zip(entries, patients, labels, lesions, strict=True)
     ]
+
+
+def _with_columns(entry: Entry, cells: dict[str, str], headings: dict[str, str]) -> Entry:
+    """`headings` holds each as it is written, by its key."""
+    own = {"scan": cells.get("scan", ""), "patient": entry.patient}
+    own |= {name: getattr(entry, name) for name in ("label", "lesion") if name in headings}
+    others = {written: cells.get(key, "") for key, written in headings.items() if key and key not in COLUMNS}
+    return replace(entry, columns=own | others)
 
 
 def _oasbud(path: Path) -> list[Entry]:
@@ -202,42 +219,74 @@ def _check_headings(headings: list[str], required: Sequence[str]) -> None:
             )
 
 
-def _body(path: Path, required: Sequence[str]) -> tuple[list[str], dict[int, dict[str, str]]]:
-    """The headings; and the filled cells by heading of each row below them, by the row's number."""
+def _told_apart(written: list[str]) -> list[str]:
+    """Headings with a number after each repeat, as in `notes` and `notes 2`, so that no column hides another."""
+    seen: Counter[str] = Counter()
+    headings = []
+    for heading in map(tidied, written):
+        seen[heading_key(heading)] += 1
+        times = seen[heading_key(heading)]
+        headings.append(f"{heading} {times}" if heading and times > 1 else heading)
+    return headings
+
+
+def _body(path: Path, required: Sequence[str]) -> tuple[dict[str, str], dict[int, dict[str, str]]]:
+    """The headings as written, by their keys; and each row's filled cells by key, by the row's number."""
     rows = _table_rows(path)
-    start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(_heading, cells)), None)
+    start = next((index for index, (_, cells) in enumerate(rows) if "scan" in map(heading_key, cells)), None)
     if start is None:
         raise InputError(
             "no row of headings with a column called scan; a cohort table has scan, mask, patient and label"
         )
-    headings = [_heading(cell) for cell in rows[start][1]]
+    headings = [heading_key(cell) for cell in rows[start][1]]
     _check_headings(headings, required)
+    written = _told_apart(rows[start][1])
+    keys = [heading_key(heading) for heading in written]
     body = {}
     for number, cells in rows[start + 1 :]:
         is_remark = is_comment(cells[0]) and sum(map(bool, cells)) == 1  # with more cells, "# 1" is a patient
-        if is_remark or [_heading(cell) for cell in cells] == headings:
+        if is_remark or [heading_key(cell) for cell in cells] == headings:
             continue
         if any(cells[len(headings) :]):
             raise InputError(
                 f"row {number} has more cells than there are headings; quote values that hold the separator"
             )
-        body[number] = _filled(dict(zip(headings, cells, strict=False)))
+        body[number] = _filled(dict(zip(keys, cells, strict=False)))
     if not 0 < len(body) <= MAX_ROWS:
         raise InputError(f"it has {len(body)} rows below its headings; a cohort has between 1 and {MAX_ROWS:,}")
-    return headings, body
+    return dict(zip(keys, written, strict=True)), body
 
 
-def read_cohort(path: str | Path, required: Sequence[str] = ()) -> list[Entry]:
-    """The rows of a CSV or .xlsx table, or of OASBUD's file. Paths count from the table's folder, and must exist."""
+def read_cohort(path: str | Path, required: Sequence[str] = (), keep_bad_rows: bool = False) -> list[Entry]:
+    """The rows of a CSV or .xlsx table, or of OASBUD's file. Paths count from the table's folder, and must exist.
+
+    With `keep_bad_rows`, a fault in one row is raised only when that row is opened.
+    """
     path = Path(path).expanduser()
     if suffix_of(path) == ".mat":
-        return _with_one_spelling(_oasbud(path), named_patients=True)
+        entries = _with_one_spelling(_oasbud(path), named_patients=True)
+        headings = {"label": "label", "lesion": "lesion"}
+        return [_with_columns(entry, {"scan": entry.facts["variable"]}, headings) for entry in entries]
     with reading_from(path):
         headings, body = _body(path, required)
     rows = list(body.values())
     has_masks = "mask" in headings
+    has_patients = any("patient" in cells for cells in rows)
     required = [*required, "mask"] if has_masks else required
-    entries = [_entry(path, number, cells, required) for number, cells in body.items()]
+    entries = []
+    for number, cells in body.items():
+        try:
+            entries.append(_entry(path, number, cells, required))
+        except InputError as error:
+            if not keep_bad_rows:
+                raise
+            entries.append(_failed_entry(path, number, cells, error))
     if not has_masks:
         _refuse_stray_masks(path, entries, rows)
-    return _with_one_spelling(entries, named_patients=any("patient" in cells for cells in rows))
+    entries = _with_one_spelling(entries, has_patients)
+    return [_with_columns(entry, cells, headings) for entry, cells in zip(entries, rows, strict=True)]
+
+
+def is_table(path: Path, variable: str | None = None) -> bool:
+    """Whether a source is a cohort. A `variable` picks one scan out of OASBUD's file, which is otherwise one."""
+    return is_cohort(path) or (not variable and is_oasbud_file(path))

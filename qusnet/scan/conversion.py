@@ -1,5 +1,7 @@
 """Scan conversion: from samples along lines to square pixels. It is only for pictures, after all statistics."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -14,6 +16,18 @@ _FEWEST_PIXELS = 8
 _CELL_ASPECT = 2.0  # width over depth of a usual resolution cell
 _OUTLINE_POINTS = 65  # along the first and last rows, whose arcs bound a fan
 
+# Pixels around the frame, for its axes and a colour bar. Masks are traced on that picture, so these cannot change.
+_LEFT, _RIGHT, _BOTTOM, _TOP = 85, 130, 70, 20
+_SHORTEST_BAR = 240
+
+
+class Sheet(NamedTuple):
+    """A whole picture, in pixels from its top left: its `size`, the frame's `corner` and the colour bar's height."""
+
+    size: tuple[int, int]
+    corner: tuple[int, int]
+    bar_height: int
+
 
 class ScanConverter:
     """A grid of square pixels over a scan's frame.
@@ -23,6 +37,7 @@ class ScanConverter:
         size: (width, height) in pixels.
         extent: (left, right, bottom, top), in metres if `is_physical`, and otherwise in lines and samples.
         inside: (height, width) bool: the pixels that the frame covers.
+        sheet: Where those pixels lie in the pictures that commands write.
     """
 
     def __init__(self, scan: Scan) -> None:
@@ -41,8 +56,20 @@ class ScanConverter:
         self.size = len(pixel_across), len(pixel_down)
         self.extent = (across.min(), across.max(), down.max(), down.min()) if self.is_physical else (0, lines, depth, 0)
 
+        self._geometry, self._across, self._down = geometry, pixel_across, pixel_down
+        bar_height = max(self.size[1], _SHORTEST_BAR)
+        self.sheet = Sheet((_LEFT + self.size[0] + _RIGHT, _TOP + bar_height + _BOTTOM), (_LEFT, _TOP), bar_height)
+
         self._rows, self._lines = geometry.samples(pixel_across, pixel_down[:, None], lines)  # (height, width)
         self.inside = _within(self._rows, depth) & _within(self._lines, lines)
+
+    def on_sheet(self) -> tuple[NDArray, NDArray]:
+        """The (depth, lines) x and y of every sample on the `sheet`, where a pixel spans from its index to the next."""
+        _, depth, lines = self._scan.shape
+        across, down = self._geometry.positions(np.arange(depth)[:, None], np.arange(lines), lines)
+        x = _LEFT + 0.5 + (across - self._across[0]) / (self._across[1] - self._across[0])
+        y = _TOP + 0.5 + (down - self._down[0]) / (self._down[1] - self._down[0])
+        return x, y
 
     def nearest(self, values: NDArray, stride: tuple[int, int] = (1, 1)) -> NDArray:
         """A (rows, columns) map, with a value every `stride` samples -> (height, width)."""

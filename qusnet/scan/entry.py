@@ -8,7 +8,7 @@ from typing import Any
 
 from qusnet.errors import InputError
 from qusnet.scan.load import load_scan
-from qusnet.scan.masks.load import load_mask
+from qusnet.scan.masks.load import Regions, load_mask
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 
@@ -23,6 +23,9 @@ class Entry:
         truth: A file of true maps.
         frame: The first of the `frames` to use, counted from 0; None for all.
         facts: Arguments for `load_scan`.
+        regions: Written down in place of a `mask`.
+        columns: The row's own cells, by the table's headings: all but those that say how to open the scan.
+        problem: Why the row cannot be used, which opening it then raises.
     """
 
     where: str
@@ -37,6 +40,10 @@ class Entry:
     frame: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     frames: int = 1
+    drawn_on: str | None = None
+    regions: Regions | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    problem: str = ""
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -48,13 +55,17 @@ class Entry:
 
     def open(self) -> tuple[Scan, Mask | None]:
         """The scan, cut to `frame` if one is given, and its mask."""
+        if self.problem:
+            raise InputError(self.problem)
         with self.blamed():
             scan = load_scan(self.scan, **self.facts)
             if self.frame is not None:
                 scan = scan.frames(self.frame, self.frame + self.frames)
-            if self.mask is None:
+            source = self.mask or self.regions
+            if source is None:
                 return scan, None
-            return scan, load_mask(self.mask, scan, self.mask_variable, depth_axis=self.mask_depth_axis)
+            options: dict[str, Any] = {"depth_axis": self.mask_depth_axis, "drawn_on": self.drawn_on}
+            return scan, load_mask(source, scan, self.mask_variable, **options)
 
     @property
     def files(self) -> list[Path]:

@@ -2,11 +2,14 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 from qusnet.errors import InputError
 from qusnet.scan.flatten import flattened
 from qusnet.scan.gain import reference_gain
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 
 _SAME_SETTING = 0.01  # relative; a stored setting may have been rounded
@@ -73,9 +76,21 @@ def gain_for(scan: Scan, compensate: bool = True, reference: Scan | None = None)
     return by_depth * (by_line if reference.shape[2] == scan.shape[2] else scan.gains.by_line.to(by_depth))
 
 
-def for_shape(scan: Scan, envelope: Tensor, valid: Tensor | None) -> Tensor:
-    """Frames that have lost their `gain_for`, without the rest of their brightness too."""
+def for_shape(scan: Scan, envelope: Tensor, valid: Tensor | None, rows: slice = slice(None)) -> Tensor:
+    """Frames, or some `rows` of them, that have lost their `gain_for`, without the rest of their brightness too."""
     steps = scan.gains.other_steps
     if steps is not None:
-        envelope = envelope / steps.to(envelope)[:, None]
+        envelope = envelope / steps.to(envelope)[rows, None]
     return flattened(envelope, valid, scan.cell)
+
+
+def flat_by_label(scan: Scan, frames: Prepared, mask: Mask | None, run: range) -> Tensor:
+    """`for_shape` of a `run` of frames, within each label apart. It is NaN outside them, and where there is no echo."""
+    if mask is None:
+        return for_shape(scan, frames.envelope, frames.valid).masked_fill(~frames.is_valid, torch.nan)
+    labels = torch.from_numpy(mask.labels[run if len(mask.labels) > 1 else [0]]).to(frames.signal.device)
+    flat = torch.full_like(frames.envelope, torch.nan)
+    for label in mask.names:
+        inside = frames.is_valid & (labels == label)
+        flat = torch.where(inside, for_shape(scan, frames.envelope, inside), flat)
+    return flat

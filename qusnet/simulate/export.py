@@ -9,7 +9,8 @@ import torch
 from tqdm import tqdm
 
 from qusnet.errors import InputError
-from qusnet.simulate import tissue
+from qusnet.files import write_json
+from qusnet.simulate import livers, tissue
 from qusnet.simulate.phantom import Phantom
 from qusnet.simulate.random import Streams, key_of
 from qusnet.tables import write_csv
@@ -106,4 +107,20 @@ def write_tumours(folder: Path, tumours: tissue.Tumours, patients: int) -> None:
         scan = {"envelope": envelope, "depth_axis": 1, **tissue.TUMOUR_FACTS}
         label = "responder" if responder else NON_RESPONDER
         rows.append(_write_patient(folder, f"patient{index:03}", scan=scan, masks={"tumour": mask}, label=label))
+    write_csv(folder / COHORT, rows)
+
+
+def write_livers(folder: Path, patients: int, visits: int, seed: int) -> None:
+    """Each visit's scan, and one file of regions for them all."""
+    regions_file = "regions.json"
+    write_json(folder / regions_file, {"regions": [livers.REGION]})
+    rows = []
+    for index in _counted(patients * visits, "scans"):
+        patient, visit = divmod(index, visits)
+        liver, name = livers.Liver.drawn(seed, patient), f"liver{patient:03}"
+        scan_file = f"{name}_{visit + 1}.npz"
+        scan: dict[str, Any] = {"rf": liver.rf(visit), **livers.FACTS}
+        np.savez(folder / scan_file, **scan)
+        about = {"fat_percent": liver.fat, "grade": f"S{liver.grade}", "label": "fatty" if liver.grade else "lean"}
+        rows.append({"scan": scan_file, "mask": regions_file, "patient": name, "visit": visit + 1, **about})
     write_csv(folder / COHORT, rows)

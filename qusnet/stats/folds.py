@@ -51,8 +51,7 @@ def patient_folds(patients: NDArray, labels: NDArray, count: int, seed: int) -> 
     from sklearn import model_selection
 
     distinct, first_rows = np.unique(patients, return_index=True)
-    classes = labels[first_rows]
-    _, class_sizes = np.unique(classes, return_counts=True)
+    _, classes, class_sizes = np.unique(labels[first_rows], return_inverse=True, return_counts=True)
     if count >= len(distinct):
         order = _shuffled_within_classes(classes, seed)
         distinct, classes = distinct[order], classes[order]

@@ -30,7 +30,7 @@ class Bins(NamedTuple):
     shares: Tensor
     """(regions, bins) float64 shares of the samples."""
 
-    def of(self, regions: Tensor) -> "Bins":
+    def of(self, regions: Tensor | slice) -> "Bins":
         return Bins(self.edges[regions], self.shares[regions])
 
 

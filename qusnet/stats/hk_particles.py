@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from qusnet.stats.hk_likelihood import Bins, mean_log_likelihood
 from qusnet.stats.interpolation import Range
+from qusnet.stats.intervals import Estimate
 
 _PARTICLES = 192
 _MOVES = 4  # after each resampling, and again before any draw is kept
@@ -24,17 +25,37 @@ _LEAST_K_SQUARED = 1e-6  # keeps ln eps finite at k = 0
 # The prior on ln rms is uniform about the samples' own, which is 0, and wider for fewer samples.
 _RMS_MARGIN, _RMS_MARGIN_OF_ONE_SAMPLE, _WIDEST_RMS_MARGIN = 0.1, 25, 2
 
+# An opinion is a Student's t, whose heavy tails let enough samples overrule it.
+_OPINION_FREEDOM, _OPINION_95_PERCENT = 4, 2.132
+
 LOG10_ALPHA, K, LOG_RMS = range(3)
 """The columns of a particle."""
 
 
 @dataclass(frozen=True)
 class Prior:
-    """Uniform within limits. With `k_per_root_alpha`, those of `k` and a particle's column are of k / sqrt(alpha)."""
+    """Uniform within limits.
+
+    Attributes:
+        k: Its part below 0 is the chance that there is no coherent part at all.
+        k_per_root_alpha: The limits of `k`, and a particle's column, are of k / sqrt(alpha).
+        opinion: log10 alpha and its 90% interval from another source, which then weighs on that parameter.
+    """
 
     log10_alpha: Range
     k: Range
-    k_per_root_alpha: bool
+    k_per_root_alpha: bool = False
+    opinion: Estimate | None = None
+
+    def log_weight(self, particles: Tensor) -> Tensor:
+        """(regions, particles), but for a constant."""
+        log10_alpha = particles[..., LOG10_ALPHA]
+        if self.opinion is None:
+            return torch.zeros_like(log10_alpha)
+        centre, low, high = self.opinion
+        margin = torch.where(log10_alpha < centre, centre - low, high - centre)
+        score = (log10_alpha - centre) / margin * _OPINION_95_PERCENT
+        return -(_OPINION_FREEDOM + 1) / 2 * (score.square() / _OPINION_FREEDOM).log1p()
 
     def bounds(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         """The least and greatest (regions, 1, 3) particles, given (regions,) effective samples."""
@@ -46,10 +67,10 @@ class Prior:
         return low, high
 
     def with_plain_k(self, particles: Tensor) -> Tensor:
-        if not self.k_per_root_alpha:
-            return particles
         log10_alpha, k, log_rms = particles.unbind(2)
-        return torch.stack([log10_alpha, k * 10 ** (log10_alpha / 2), log_rms], 2)
+        if self.k_per_root_alpha:
+            k = k * 10 ** (log10_alpha / 2)
+        return torch.stack([log10_alpha, k.clamp(min=0), log_rms], 2)
 
 
 class _Swarm:
@@ -62,11 +83,13 @@ class _Swarm:
         self.low, self.high = prior.bounds(samples)
         fractions = torch.quasirandom.SobolEngine(3, scramble=True, seed=0).draw(_PARTICLES)
         self.particles = torch.lerp(self.low, self.high, fractions.to(self.device))
-        self.scores = self._score(self.particles, bins)  # (regions, particles)
+        self.scores = self._score(self.particles, slice(None))  # (regions, particles)
         self.used = torch.zeros_like(samples)  # the samples' worth of likelihood that has been brought in
 
-    def _score(self, particles: Tensor, bins: Bins) -> Tensor:
-        return mean_log_likelihood(self.prior.with_plain_k(particles), bins, self.nodes)
+    def _score(self, particles: Tensor, regions: Tensor | slice) -> Tensor:
+        """Per sample. The prior's weight is shared out among the samples, and so comes in with them."""
+        likelihood = mean_log_likelihood(self.prior.with_plain_k(particles), self.bins.of(regions), self.nodes)
+        return likelihood + self.prior.log_weight(particles) / self.samples[regions, None]
 
     def add_samples(self, regions: Tensor) -> None:
         """Give the likelihood more weight, and resample at even steps of the particles' cumulative weight."""
@@ -102,7 +125,7 @@ class _Swarm:
 
         low, high, old_score = self.low[regions], self.high[regions], self.scores[regions]
         inside = ((trial >= low) & (trial <= high)).all(2)
-        score = self._score(trial.clamp(low, high), self.bins.of(regions))
+        score = self._score(trial.clamp(low, high), regions)
         accepted = inside & (chance.log() < (score - old_score) * self.used[regions, None])
         self.particles[regions] = torch.where(accepted[..., None], trial, here)
         self.scores[regions] = torch.where(accepted, score, old_score)

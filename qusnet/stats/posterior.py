@@ -28,29 +28,26 @@ _COLUMNS = {ALPHA: LOG10_ALPHA, "hk_k": K}
 _QUANTILES = {"": 0.5, LOW: 0.05, HIGH: 0.95}  # by the ending of their names
 
 
-def posterior_of(
-    standardised: Tensor,
-    effective: Tensor,
-    log10_alpha: Range = (-1, 2),
-    k: Range = (0, 3),
-    k_per_root_alpha: bool = False,
-) -> Estimates:
-    """(regions,) medians and 90% intervals for (regions, n) samples of unit mean square, NaN where absent.
+def draws_of(standardised: Tensor, effective: Tensor, prior: Prior) -> Tensor:
+    """(regions, draws, 3) particles, for (regions, n) samples of unit mean square, NaN where absent.
 
-    `effective` is each region's `effective_samples`. The prior is as in `hk_posterior`.
+    `effective` is each region's `effective_samples`.
     """
-    prior = Prior(log10_alpha, k, k_per_root_alpha)
     bins = binned(standardised)
-    levels = bins.edges.new_tensor(list(_QUANTILES.values()))
-    quantiles = bins.edges.new_empty(len(levels), len(standardised), len(_COLUMNS))
+    by_region: dict[int, Tensor] = {}
     tiers = {_COARSE_NODES: effective < _MANY_SAMPLES, _FINE_NODES: effective >= _MANY_SAMPLES}
     for nodes, in_tier in tiers.items():
         if not in_tier.any():
             continue
         for regions in in_tier.nonzero()[:, 0].split(_REGIONS.items(standardised.device)):
             draws = posterior_draws(bins.of(regions), effective[regions].double(), prior, nodes)
-            quantiles[:, regions] = draws[..., : len(_COLUMNS)].quantile(levels, dim=1)
+            by_region.update(zip(regions.tolist(), draws, strict=True))
+    return torch.stack([by_region[region] for region in range(len(standardised))])
 
+
+def _quantiles(draws: Tensor) -> Estimates:
+    """(regions,) medians and 90% intervals."""
+    quantiles = draws.quantile(draws.new_tensor(list(_QUANTILES.values())), dim=1)
     estimates = {}
     for name, column in _COLUMNS.items():
         for ending, values in zip(_QUANTILES, quantiles, strict=True):
@@ -78,6 +75,8 @@ def hk_posterior(
 ) -> dict[str, Array]:
     """Posterior medians and 90% intervals of the HK parameters, from the full likelihood.
 
+    The samples are taken as they are. For a region of a scan use `measure`, which corrects them first.
+
     Args:
         regions: (n,) envelope samples, or (regions, ...) with each region's samples in their spatial layout, from which
             their correlation is measured.
@@ -95,6 +94,6 @@ def hk_posterior(
     if sums.count.min() < MIN_SAMPLES:
         raise InputError(f"a posterior needs at least {MIN_SAMPLES} samples in each region")
     effective = torch.stack([effective_samples(region.view(shape)) for region in sums.standardised])
-    results = posterior_of(sums.standardised, effective, log10_alpha, k, k_per_root_alpha)
+    results = _quantiles(draws_of(sums.standardised, effective, Prior(log10_alpha, k, k_per_root_alpha)))
     results["effective_samples"] = effective
     return {name: like(regions, values) for name, values in results.items()}

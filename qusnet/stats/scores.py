@@ -76,12 +76,10 @@ def decision_scores(labels: NDArray, decisions: NDArray) -> dict[str, float]:
     return {name: float(value) for name, value in scores.items()}
 
 
-def bootstrap(
-    score: Callable[[NDArray], dict[str, float]], groups: NDArray, draws: int = 1000
-) -> dict[str, tuple[float, float]]:
-    """95% intervals of `score(rows)`, resampling whole groups (such as patients) with replacement.
+def resampled_scores(score: Callable[[NDArray], dict[str, float]], groups: NDArray, draws: int) -> dict[str, NDArray]:
+    """Values of `score(rows)`, resampling whole groups (such as patients) with replacement.
 
-    `groups` names the group of each row. A draw in which a score is undefined does not count towards its interval.
+    `groups` names the group of each row. A draw in which a score is undefined is left out of its values.
     """
     names, group_of_row = np.unique(groups, return_inverse=True)
     rows = np.arange(len(groups))
@@ -91,11 +89,18 @@ def bootstrap(
         chosen = random.integers(len(names), size=len(names))
         times_chosen = np.bincount(chosen, minlength=len(names))
         drawn.append(score(np.repeat(rows, times_chosen[group_of_row])))
-    return {name: _central_95([scores[name] for scores in drawn]) for name in drawn[0]}
+    by_name = {name: np.array([scores[name] for scores in drawn]) for name in drawn[0]}
+    return {name: values[np.isfinite(values)] for name, values in by_name.items()}
 
 
-def _central_95(values: list[float]) -> tuple[float, float]:
-    finite = [value for value in values if np.isfinite(value)]
-    if not finite:
+def bootstrap(
+    score: Callable[[NDArray], dict[str, float]], groups: NDArray, draws: int = 1000
+) -> dict[str, tuple[float, float]]:
+    """The central 95% of `resampled_scores`."""
+    return {name: _central_95(values) for name, values in resampled_scores(score, groups, draws).items()}
+
+
+def _central_95(values: NDArray) -> tuple[float, float]:
+    if not len(values):
         return float("nan"), float("nan")
-    return float(np.percentile(finite, 2.5)), float(np.percentile(finite, 97.5))
+    return float(np.percentile(values, 2.5)), float(np.percentile(values, 97.5))

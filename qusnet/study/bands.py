@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from qusnet.errors import InputError
 from qusnet.scan.chunks import frame_runs
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.prepared import Prepared
-from qusnet.scan.reference import for_shape, gain_for
+from qusnet.scan.reference import flat_by_label, gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import in_samples
 
@@ -22,7 +21,7 @@ from qusnet.scan.sizes import in_samples
 _CYLINDER, _RECTANGLE = "6.8x8x6.8cells", "17cells"
 _THREE_DEPTHS_FROM = 4  # region lengths; bands at the quarters of less would overlap
 _SLAB_SAMPLES = 1 << 28  # in all the slabs of one pass, at nine bytes each
-_KEPT_SAMPLES = 1 << 24  # a scan's prepared frames are kept for its picture up to about 150 MB in single precision
+_KEPT_SAMPLES = 1 << 24  # a scan's prepared frames are kept up to about 150 MB in single precision
 
 
 class RegionSize(NamedTuple):
@@ -126,15 +125,15 @@ def _at_depths(scan: Scan, depths: Sequence[float], length: int) -> dict[str, fl
 class SlabReader:
     """Corrects a scan's frames once for all its bands.
 
-    Which frame shows the regions best is known only when they are placed, so `keep_frames` holds on to them all, if the
-    scan is small enough.
+    Which frames the picture and the model need is known only when the regions are placed, so it holds on to them all,
+    if the scan is small enough.
     """
 
-    def __init__(self, scan: Scan, device: torch.device, compensate: bool, keep_frames: bool = False) -> None:
+    def __init__(self, scan: Scan, device: torch.device, compensate: bool) -> None:
         self.scan = scan
         self._device = device
         self._compensate = compensate
-        self._keeps_frames = keep_frames and math.prod(scan.shape) <= _KEPT_SAMPLES
+        self._keeps_frames = math.prod(scan.shape) <= _KEPT_SAMPLES
         self._kept: dict[range, Prepared] = {}
 
     def slabs(self, bands: Sequence[Band], mask: Mask) -> Iterator[Slab]:
@@ -164,22 +163,13 @@ class SlabReader:
                 self._kept[run] = prepared.afresh()
             corrected = prepared.divided_by(gain)
             envelope = corrected.envelope_or_nan
-            flat = self._flat(corrected, mask, run) if self._compensate else envelope
+            flat = flat_by_label(self.scan, corrected, mask, run) if self._compensate else envelope
             for slab in slabs:
                 slab.flat[run.start : run.stop] = flat[:, slab.band.rows].cpu()
                 slab.envelope[run.start : run.stop] = envelope[:, slab.band.rows].cpu()
                 if corrected.clipped is not None:
                     slab.clipped[run.start : run.stop] = corrected.clipped[:, slab.band.rows].cpu()
         return slabs
-
-    def _flat(self, frames: Prepared, mask: Mask, run: range) -> Tensor:
-        own_labels = mask.labels[run.start : run.stop] if len(mask.labels) > 1 else mask.labels
-        labels = torch.tensor(np.ascontiguousarray(own_labels)).to(self._device)
-        flat = frames.envelope_or_nan
-        for label in mask.names:
-            inside = frames.is_valid & (labels == label)
-            flat = torch.where(inside, for_shape(self.scan, frames.envelope, inside), flat)
-        return flat
 
     def frame(self, number: int) -> Prepared:
         """One whole frame, with its depth gain."""

@@ -21,7 +21,7 @@ _LEAST_SATURATION = 1e-3  # the mean share of clipped samples up to which a medi
 
 @dataclass(frozen=True)
 class MediumSummary:
-    """The regions of one medium and diagnosis. `nakagami_m` is their median, and so are HK's of the posteriors."""
+    """The regions of one medium and diagnosis. m, alpha and k are their medians."""
 
     medium: str
     diagnosis: str
@@ -67,8 +67,8 @@ def media_summaries(regions: pd.DataFrame) -> list[MediumSummary]:
             snr=group.snr.mean(),
             snr_deviation=group.snr.std(),
             nakagami_m=group.nakagami_m.median(),
-            hk_alpha=10 ** group.hk_posterior_log10_alpha.median(),
-            hk_k=group.hk_posterior_k.median(),
+            hk_alpha=10 ** group.hk_log10_alpha.median(),
+            hk_k=group.hk_k.median(),
             saturation=group.saturation.mean(),
         )
         for (medium, diagnosis), group in regions.groupby(_GROUPS, sort=False)

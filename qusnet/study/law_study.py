@@ -1,30 +1,64 @@
 """The law study: place regions in labelled scans, and fit every law to each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from qusnet.cache import Cache
 from qusnet.errors import InputError
+from qusnet.quantities import ALPHA
+from qusnet.scan.digest import digest_of
 from qusnet.scan.entry import Entry
 from qusnet.scan.masks.mask import Mask
+from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import lookup
-from qusnet.stats.correlation import effective_samples
-from qusnet.stats.posterior import MIN_SAMPLES, posterior_of
-from qusnet.stats.sums import PatchSums
+from qusnet.stats.intervals import Estimate
+from qusnet.stats.sums import Estimates, PatchSums
 from qusnet.study.bands import SlabReader
+from qusnet.study.cohorts import Rows, carried_columns
 from qusnet.study.fitting import ranked_fits
 from qusnet.study.histograms import Example
+from qusnet.study.measuring.estimates import Estimator, has_statistics
+from qusnet.study.measuring.opinion import mean_within, opinion_of, shipped_maps, source_of_opinions
+from qusnet.study.measuring.speckle import Speckle
 from qusnet.study.placement import PlacedRegion, Placement, place_regions, placement_of
-from qusnet.study.records import FittedRegion, Origin, Position
+from qusnet.study.records import OWN_COLUMNS, FittedRegion, Origin, Position
 from qusnet.study.regions import Region
 from qusnet.study.settings import StudySettings
 
 ALL = "all"
 """The medium of a scan without a mask, and the diagnosis of one without a label."""
-_STATISTICS = ("snr", "nakagami_m", "hk_log10_alpha", "hk_k", "hk_at_bound")
+_MEASURED = ("snr", "nakagami_m", ALPHA, "hk_k")
+_OF_XU = {"hk_xu_log10_alpha": ALPHA, "hk_xu_k": "hk_k", "hk_at_bound": "hk_at_bound"}
+_FRAMES_KEPT = 4  # of the model's maps; a scan's regions seldom come back to a frame after more
+
+
+class _Opinions:
+    """What the `maps` model makes of each region, in its middle frame."""
+
+    def __init__(self, reader: SlabReader, wanted: bool) -> None:
+        self._reader = reader
+        self._source = source_of_opinions(reader.scan) if wanted else None
+        self._maps = lru_cache(_FRAMES_KEPT)(self._of_frame)
+
+    def _of_frame(self, number: int) -> Estimates:
+        assert self._source is not None
+        return self._source.of_frames(self._reader.frame(number))
+
+    def of(self, region: Region) -> Estimate | None:
+        if self._source is None:
+            return None
+        filled = np.flatnonzero(region.inside.any((1, 2)))
+        middle = int(filled[len(filled) // 2])
+        maps = self._maps(int(region.box.frames.start) + middle)
+        inside = torch.tensor(region.inside[middle]).to(maps[ALPHA].device)
+        return opinion_of([mean_within(maps, (region.box.depth, region.box.lines), inside)])
 
 
 @dataclass
@@ -34,6 +68,7 @@ class Study:
     Attributes:
         examples: The first region of each medium, with its samples.
         placement: Of the first scan's regions.
+        failures: A message for each row of a cohort that could not be fitted.
     """
 
     settings: StudySettings
@@ -42,41 +77,56 @@ class Study:
     examples: dict[str, Example] = field(default_factory=dict)
     placement: Placement | None = None
     notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
-    def check(self, entries: Sequence[Entry]) -> None:
-        """Open every row of a cohort, so that any fault shows before the long work."""
-        if len(entries) < 2:
+    def run(self, entries: Sequence[Entry], cache: Path | None = None) -> None:
+        """A cohort's rows are cached by their content and the settings."""
+        self._check(entries)
+        columns = dict(zip(map(id, entries), carried_columns(entries, OWN_COLUMNS), strict=True))
+
+        def work(entry: Entry) -> None:
+            scan, mask = entry.open()
+            with entry.blamed():
+                self.add(scan, mask, entry, columns[id(entry)], Cache("fits", cache) if entry.where else None)
+
+        rows = Rows(entries, work, "fitting")
+        list(rows)
+        self.failures = rows.failures
+
+    def _check(self, entries: Sequence[Entry]) -> None:
+        """Refuse a name for a label's number if that number is another colour or segment in another mask."""
+        if not any(key.isdecimal() for key in self.settings.names):
             return
         meanings: dict[int, str] = {}
         for entry in entries:
-            _, mask = entry.open()
-            if mask is None:
-                continue
-            for label, name in mask.names.items():
-                is_named_by_number = str(label) in self.settings.names
-                if is_named_by_number and meanings.setdefault(label, name) != name:
+            mask = None
+            with suppress(InputError):  # which is reported in that row's turn
+                _, mask = entry.open()
+            for label, name in mask.names.items() if mask else ():
+                if str(label) in self.settings.names and meanings.setdefault(label, name) != name:
                     raise InputError(
                         f"{entry.where}: label {label} is {name} in this mask and {meanings[label]} in another; "
                         f"name them as --labels {name}=..."
                     )
 
-    def add(self, entry: Entry) -> None:
-        scan, mask = entry.open()
-        with entry.blamed():
-            if mask is None:
-                mask = Mask(np.ones((1, *scan.shape[1:]), np.uint8), {1: ALL})
-            is_first = self.placement is None
-            reader = SlabReader(scan, self.device, self.settings.compensate, keep_frames=is_first)
-            placed, notes = place_regions(reader, self._named(mask), self.settings)
-            self.notes += [f"{entry.scan.name}: {note}" for note in notes]
-            if not placed:
-                noise = scan.survey.left_out.noise
-                why = f", and {noise:.0%} of the scan is noise" if noise else ""
-                raise InputError(f"no region fits{why}; give a smaller --size, other --depths, or --size whole")
-            if is_first:
-                self.placement = placement_of(reader, placed)
-            for region in placed:
-                self._fit(entry, region)
+    def add(
+        self, scan: Scan, mask: Mask | None, entry: Entry, columns: dict[str, Any], cache: Cache | None = None
+    ) -> None:
+        """`entry` says whose scan it is, and `columns` go along with each of its regions."""
+        mask = self._named(mask or Mask(np.ones((1, *scan.shape[1:]), np.uint8), {1: ALL}))
+        fitted = partial(self._fitted, scan, mask)
+        if cache is None:
+            regions, notes = fitted()
+        else:
+            depends_on = (digest_of(scan, mask), scan.layout.first_frame, self.settings)
+            regions, notes = cache.get((depends_on, shipped_maps().digest), lambda: _stored(*fitted()), _restored)
+            if any(region.origin.medium not in self.examples for region in regions):  # pictures need the samples
+                regions, notes = fitted()
+
+        self.notes += [f"{entry.scan.name}: {note}" for note in notes]
+        for region in regions:
+            origin = region.origin._replace(scan=entry.scan.name, patient=entry.patient, diagnosis=entry.label or ALL)
+            self.regions.append(replace(region, number=len(self.regions), origin=origin, columns=columns))
 
     def _named(self, mask: Mask) -> Mask:
         """With the user's names, which go by a label's own name or colour first, and then by its number."""
@@ -86,46 +136,62 @@ class Study:
             names[label] = wanted.get(own.casefold()) or wanted.get(str(label), own)
         return Mask(mask.labels, names)
 
-    def _fit(self, entry: Entry, placed: PlacedRegion) -> None:
-        envelope = torch.from_numpy(placed.envelope).to(self.device)  # (frames, depth, lines)
-        samples = envelope[~envelope.isnan()].double()
-        sums = PatchSums(samples[None])
-        if sums.count < MIN_SAMPLES or not sums.varies:
-            self.notes.append(
-                f"{entry.scan.name}: a region of {placed.medium} is constant or too small, and is left out"
-            )
-            return
+    def _fitted(self, scan: Scan, mask: Mask) -> tuple[list[FittedRegion], list[str]]:
+        """A scan's regions and its notes. Whatever the study's pictures still lack is kept for them."""
+        reader = SlabReader(scan, self.device, self.settings.compensate)
+        placed, notes = place_regions(reader, mask, self.settings)
+        if not placed:
+            noise = scan.survey.left_out.noise
+            why = f", and {noise:.0%} of the scan is noise" if noise else ""
+            raise InputError(f"no region fits{why}; give a smaller --size, other --depths, or --size whole")
+
+        opinions = _Opinions(reader, wanted=self.settings.compensate)
+        regions: list[FittedRegion] = []
+        for each in placed:
+            speckle = Speckle.of(torch.from_numpy(each.envelope).to(self.device))
+            if not has_statistics(speckle):
+                notes.append(f"a region of {each.medium} is constant or too small, and is left out")
+                continue
+            number = len(self.regions) + len(regions)
+            regions.append(self._region(number, each, speckle, opinions.of(each.region), scan.layout.first_frame))
+            if each.medium not in self.examples:
+                self.examples[each.medium] = Example(regions[-1], speckle.flat.cpu().numpy())
+        if not regions:
+            raise InputError("every region is constant or has too few samples; give a larger --size")
+        self.placement = self.placement or placement_of(reader, placed)
+        return regions, notes
+
+    def _region(
+        self, number: int, placed: PlacedRegion, speckle: Speckle, opinion: Estimate | None, first_frame: int
+    ) -> FittedRegion:
+        sums = PatchSums(speckle.flat[None])
         (fits,) = ranked_fits(sums, self.settings.families)
-        effective = effective_samples(envelope / sums.rms[0])[None]
-        origin = Origin(
-            scan=entry.scan.name,
-            patient=entry.patient,
-            diagnosis=entry.label or ALL,
-            medium=placed.medium,
-            depth=placed.depth,
-        )
-        region = FittedRegion(
-            number=len(self.regions),
-            origin=origin,
+        estimator = Estimator(speckle, opinion=opinion)
+        measured = {name: estimator(name) for name in _MEASURED}
+        estimates: dict[str, float] = {}
+        for name, each in measured.items():
+            estimates |= each.estimate.named(name)
+        for column, name in _OF_XU.items():
+            estimates[column] = lookup(name)[name](sums).item()
+        return FittedRegion(
+            number=number,
+            origin=Origin(scan="", patient="", diagnosis=ALL, medium=placed.medium, depth=placed.depth),
             shape=placed.region.shape,
-            position=_position(placed.region, first_frame=entry.frame or 0),
-            samples=int(sums.count),
+            position=_position(placed.region, first_frame),
+            samples=speckle.count,
             saturation=placed.saturation,
-            effective_samples=effective.item(),
-            estimates=_estimates(sums, effective),
+            effective_samples=measured[ALPHA].effective_samples,
+            estimates=estimates,
             fits=fits,
         )
-        self.regions.append(region)
-        if placed.medium not in self.examples:
-            self.examples[placed.medium] = Example(region, samples.cpu().numpy())
 
 
-def _estimates(sums: PatchSums, effective: Tensor) -> dict[str, float]:
-    """Of one region with a (1,) number of `effective` samples."""
-    estimates = {name: statistic(sums).item() for name, statistic in lookup(_STATISTICS).items()}
-    for name, values in posterior_of(sums.standardised, effective).items():
-        estimates[name.replace("hk_", "hk_posterior_")] = values.item()
-    return estimates
+def _stored(regions: list[FittedRegion], notes: list[str]) -> dict[str, Any]:
+    return {"regions": [asdict(region) for region in regions], "notes": notes}
+
+
+def _restored(stored: dict[str, Any]) -> tuple[list[FittedRegion], list[str]]:
+    return [FittedRegion.restored(region) for region in stored["regions"]], stored["notes"]
 
 
 def _position(region: Region, first_frame: int) -> Position:

@@ -1,7 +1,8 @@
 """What the law study finds in a region, and the rows of its two tables."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -38,8 +39,9 @@ class FittedRegion:
         number: Within the study, from 0.
         saturation: The share of its samples at the converter's limits.
         effective_samples: How many independent samples its own are worth.
-        estimates: Statistics, and the HK posterior's medians and bounds, by the names of their columns.
+        estimates: Quantities and the bounds of their 90% intervals, by the names of their columns.
         fits: From best to worst.
+        columns: Its row's own, from the cohort's table.
     """
 
     number: int
@@ -51,6 +53,29 @@ class FittedRegion:
     effective_samples: float
     estimates: dict[str, float]
     fits: list[Fit]
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "FittedRegion":
+        """From its fields as JSON holds them: with lists for tuples, and None for NaN."""
+
+        def numbers(values: dict[str, Any]) -> dict[str, float]:
+            return {name: math.nan if value is None else value for name, value in values.items()}
+
+        parts: dict[str, Any] = {
+            "origin": Origin(*stored["origin"]),
+            "position": Position(*stored["position"]),
+            "estimates": numbers(stored["estimates"]),
+            "fits": [
+                Fit(family, math.nan if ks is None else ks, numbers(parameters), at_bound, rank)
+                for family, ks, parameters, at_bound, rank in stored["fits"]
+            ],
+        }
+        return cls(**stored | parts)
+
+
+OWN_COLUMNS = ("region", "diagnosis", "medium", "depth", "shape", "samples", "saturation", "best", *Position._fields)
+"""Of the table of regions, which a cohort's columns may not take."""
 
 
 def region_table(regions: Sequence[FittedRegion]) -> pd.DataFrame:
@@ -69,6 +94,8 @@ def region_table(regions: Sequence[FittedRegion]) -> pd.DataFrame:
         }
         for region in regions
     ]
+    for row, region in zip(rows, regions, strict=True):
+        row |= {name: cell for name, cell in region.columns.items() if name not in row}
     return pd.DataFrame(rows)
 
 

@@ -1,11 +1,14 @@
 """Opening a mask for a scan."""
 
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qusnet.errors import InputError, sizes_text
+from qusnet.errors import InputError, sizes_text, unknown
 from qusnet.scan.layout import Container, Layout
 from qusnet.scan.load import ITK_SUFFIXES, reading_from, suffix_of
 from qusnet.scan.masks.by_axes import place_by_axes
@@ -13,11 +16,16 @@ from qusnet.scan.masks.by_header import Placement
 from qusnet.scan.masks.drawing import Drawing
 from qusnet.scan.masks.edges import GREY_STEP, MAX_COLOURS, WHITE, sharpened
 from qusnet.scan.masks.mask import MAX_LABELS, Mask, labels_of, present_labels
+from qusnet.scan.masks.written import written_mask
 from qusnet.scan.readers.variables import Variables, images, listed, named, unasked
 from qusnet.scan.scan import Scan
 
 _PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg")
-MASK_SUFFIXES = (*_PICTURE_SUFFIXES, *ITK_SUFFIXES, ".mat", ".npy", ".npz")
+_IMAGEJ_SUFFIXES = (".roi", ".zip")
+MASK_SUFFIXES = (*_PICTURE_SUFFIXES, *ITK_SUFFIXES, ".mat", ".npy", ".npz", ".json", *_IMAGEJ_SUFFIXES)
+_GROUNDS = ("picture", "samples")
+Regions = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+"""What a JSON file of regions holds."""
 _RINGING = 0.25  # how far beyond 0 and 1 interpolation can take a mask's values
 _THICK_SHARE = 0.2  # of a label's samples that end a block of 2 x 2; a region of 2 x 2 has a quarter
 
@@ -122,50 +130,92 @@ def _united(layers: dict[str, NDArray]) -> Mask:
     return Mask(np.asarray(sum(numbered)), dict(enumerate(layers, 1)))
 
 
+def _of_arrays(path: Path, scan: Scan | tuple[int, ...], variable: str | None, depth_axis: int | None) -> Mask:
+    """From a file that holds a value for each sample."""
+    shape = scan.shape if isinstance(scan, Scan) else tuple(scan)
+    drawings = _drawings(path, variable)
+    placed = {name: _placed(drawing, scan, depth_axis) for name, drawing in drawings.items()}
+    fitting = {name: values for name, values in placed.items() if values is not None}
+    if not fitting:
+        found = listed({name: np.broadcast_to(0, each.values.shape).squeeze() for name, each in drawings.items()})
+        raise InputError(
+            f"the mask {found.strip()} does not fit the scan ({sizes_text(shape)}); draw it on the samples, "
+            "or on the b_mode.png of `qusnet map` at its own size"
+        )
+    if len(fitting) > 1:
+        fitting = {name: values for name, values in fitting.items() if _could_be_labels(values)} or fitting
+    if len(fitting) > 1:
+        mask = _united({name: labels_of(values) for name, values in fitting.items()})
+    else:
+        ((name, values),) = fitting.items()
+        mask = Mask(_as_labels(values), drawings[name].names)
+    if isinstance(scan, Scan) and len(mask.labels) > shape[0]:  # the scan is some of its file's frames
+        return Mask(mask.labels[scan.layout.first_frame :][: shape[0]], mask.names)
+    return mask
+
+
+def _of_outlines(path: Path, scan: Scan, drawn_on: str | None, depth_axis: int | None) -> Mask | None:
+    """From a file whose regions are not on the samples; None for any other."""
+    suffix = suffix_of(path)
+    if suffix == ".json":
+        try:
+            return written_mask(json.loads(path.read_text("utf-8-sig")), scan)
+        except json.JSONDecodeError as error:
+            raise InputError(f"it is not JSON: {error}") from None
+    if suffix in _IMAGEJ_SUFFIXES:
+        from qusnet.scan.masks.imagej import read_imagej
+
+        return read_imagej(path, scan, drawn_on, depth_axis)
+    if suffix in _PICTURE_SUFFIXES and drawn_on != "samples":
+        from qusnet.scan.masks.traced import is_traced, read_traced
+
+        if drawn_on == "picture" or is_traced(path, scan):
+            return read_traced(path, scan)
+    return None
+
+
+def with_present_labels(mask: Mask) -> Mask:
+    """With a name for each label that it has, and for no other."""
+    names = {label: mask.names.get(label, f"label {label}") for label in present_labels(mask.labels)}
+    if not names:
+        raise InputError("the mask is empty in these frames")
+    return Mask(np.ascontiguousarray(mask.labels), names)
+
+
 def load_mask(
-    path: str | Path,
+    path: str | Path | Regions,
     scan: Scan | tuple[int, ...] | None = None,
     variable: str | None = None,
     *,
     shape: tuple[int, ...] | None = None,
     depth_axis: int | None = None,
+    drawn_on: str | None = None,
 ) -> Mask:
     """Open a mask and lay it on a scan, by their headers or else as the scan is stored. A 2D mask serves every frame.
 
     Args:
-        path: A picture, a TIFF stack, or a NumPy, MATLAB, NIfTI, NRRD or MetaImage file.
+        path: A picture, a TIFF stack, or a NumPy, MATLAB, NIfTI, NRRD, MetaImage, ImageJ or JSON file. In place of
+            the last, what it would hold: ``{"name": "liver", "box": {"lateral": [-10, 10], "depth": [20, 40]}}``.
         scan: The `Scan`.
         shape: Its (frames, depth, lines), by name or in the place of `scan`. That cannot say how the scan is stored.
         variable: The array or Slicer segment to read. Without it, several binary arrays give one label each.
         depth_axis: The depth axis of the mask as it is stored. It outranks any header.
+        drawn_on: ``samples``, or ``picture`` for the `b_mode.png` of `qusnet map`. Needed only where both would fit.
     """
-    path = Path(path).expanduser()
     scan = shape if scan is None else scan
     if scan is None or (not isinstance(scan, Scan) and np.shape(scan) != (3,)):
         raise InputError("load_mask needs the Scan that the mask belongs to, or its (frames, depth, lines) shape")
-    shape = scan.shape if isinstance(scan, Scan) else tuple(scan)
-    with reading_from(path):
-        drawings = _drawings(path, variable)
-        placed = {name: _placed(drawing, scan, depth_axis) for name, drawing in drawings.items()}
-        fitting = {name: values for name, values in placed.items() if values is not None}
-        if not fitting:
-            found = listed({name: np.broadcast_to(0, each.values.shape).squeeze() for name, each in drawings.items()})
-            raise InputError(
-                f"the mask {found.strip()} does not fit the scan ({sizes_text(shape)}); draw it on the samples, "
-                "before scan conversion"
-            )
-        if len(fitting) > 1:
-            fitting = {name: values for name, values in fitting.items() if _could_be_labels(values)} or fitting
-        if len(fitting) > 1:
-            mask = _united({name: labels_of(values) for name, values in fitting.items()})
-        else:
-            ((name, values),) = fitting.items()
-            mask = Mask(_as_labels(values), drawings[name].names)
+    drawn_on = drawn_on and drawn_on.lower()
+    if drawn_on not in (None, *_GROUNDS):
+        raise unknown("drawn_on", drawn_on, _GROUNDS)
+    is_outlined = not isinstance(path, str | Path) or suffix_of(Path(path)) in (".json", *_IMAGEJ_SUFFIXES)
+    if is_outlined and not isinstance(scan, Scan):
+        raise InputError("outlined regions need the Scan itself, not its shape")
+    if not isinstance(path, str | Path):
+        assert isinstance(scan, Scan)
+        return with_present_labels(written_mask(path, scan))
 
-        labels = mask.labels
-        if isinstance(scan, Scan) and len(labels) > shape[0]:  # the scan is some of its file's frames
-            labels = labels[scan.layout.first_frame :][: shape[0]]
-        names = {label: mask.names.get(label, f"label {label}") for label in present_labels(labels)}
-        if not names:
-            raise InputError("the mask is empty" + (" in these frames" if mask.labels.any() else ""))
-    return Mask(np.ascontiguousarray(labels), names)
+    path = Path(path).expanduser()
+    with reading_from(path):
+        mask = _of_outlines(path, scan, drawn_on, depth_axis) if isinstance(scan, Scan) else None
+        return with_present_labels(mask or _of_arrays(path, scan, variable, depth_axis))

@@ -12,6 +12,8 @@ from qusnet.arrays import Array
 from qusnet.errors import InputError
 
 MAX_LABELS = 255
+WHOLE_SCAN = "whole scan"
+"""The one region of a scan without a mask."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,93 @@
+"""What to measure in each scan, and how."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import torch
+
+from qusnet.errors import InputError, unknown
+from qusnet.mapping.model import Model, load_model
+from qusnet.mapping.pipeline import MapPipeline, MapSource
+from qusnet.mapping.windows import WindowSettings, WindowSource, checked_names
+from qusnet.quantities import DEFAULT_QUANTITIES, FLAGS, P_FDS, bounded_by
+from qusnet.scan.digest import digest_of
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.scan import Scan
+from qusnet.study.measuring.estimates import ESTIMATORS, needs_opinion
+from qusnet.study.measuring.meter import Reading, RegionMeter, is_pooled
+from qusnet.study.measuring.opinion import shipped_maps
+
+
+def measurable(names: Iterable[str]) -> list[str]:
+    """Of some maps' names, all but the flags and the bounds of others."""
+    names = list(names)
+    return [name for name in names if name != FLAGS and (bounded_by(name) == name or bounded_by(name) not in names)]
+
+
+@dataclass(frozen=True)
+class MeasurePlan:
+    """See `qusnet.measure`. Make one with `checked`. `models` are by their short names."""
+
+    names: tuple[str, ...]
+    models: Mapping[str, Model]
+    estimator: str
+    per_frame: bool
+    windows: WindowSettings
+
+    @classmethod
+    def checked(
+        cls,
+        names: str | Iterable[str] | None,
+        models: Mapping[str, Model],
+        estimator: str = "best",
+        per_frame: bool = False,
+        windows: WindowSettings | None = None,
+    ) -> "MeasurePlan":
+        """Without names, it measures the models' outputs, or else the defaults."""
+        windows = windows or WindowSettings()
+        if estimator not in ESTIMATORS:
+            raise unknown("estimator", estimator, ESTIMATORS)
+        learned = [name for model in models.values() for name in measurable(model.outputs)]
+        if twice := [name for name in learned if learned.count(name) > 1]:
+            raise InputError(f"two of the models give {twice[0]}; measure with one at a time")
+        wanted = [names] if isinstance(names, str) else list(learned or DEFAULT_QUANTITIES if names is None else names)
+        if not wanted or FLAGS in wanted:
+            raise InputError(f"name at least one quantity to measure, and not {FLAGS}: see the column left_out")
+        if P_FDS in wanted and P_FDS not in learned:
+            models, learned = {**models, "density": load_model("density")}, [*learned, P_FDS]
+        checked_names([name for name in wanted if name not in learned], windows.exponent)
+        used = {short: model for short, model in models.items() if set(model.outputs) & set(wanted)}
+        if idle := models.keys() - used.keys():
+            raise InputError(f"the model {min(idle)} gives none of {', '.join(wanted)}")
+        return cls(tuple(dict.fromkeys(wanted)), used, estimator, per_frame, windows)
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each model that counts, by its name."""
+        models = list(self.models.values())
+        if needs_opinion(self.names, self.estimator):
+            models.append(shipped_maps())
+        return {model.name: model.digest for model in models}
+
+    @property
+    def identity(self) -> object:
+        """All that readings depend on besides the scan and its mask."""
+        reference = self.windows.reference and digest_of(self.windows.reference)
+        return (
+            self.names,
+            self.digests,
+            self.estimator,
+            self.per_frame,
+            replace(self.windows, reference=None),
+            reference,
+        )
+
+    def readings(self, scan: Scan, mask: Mask | None, device: torch.device) -> list[Reading]:
+        sources: list[MapSource] = [model.source(scan, short) for short, model in self.models.items()]
+        learned = {name for source in sources for name in source.names}
+        if of_windows := [name for name in self.names if name not in learned and not is_pooled(name)]:
+            sources.append(WindowSource(scan, of_windows, self.windows))
+        pipeline = MapPipeline(scan, sources, device, mask)
+        meter = RegionMeter(pipeline, mask, self.names, self.windows, self.estimator, self.per_frame)
+        pipeline.show_masked_frames()
+        return meter.readings

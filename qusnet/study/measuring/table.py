@@ -1,0 +1,91 @@
+"""The tidy table of a scan's or a cohort's measurements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+
+from qusnet.cache import Cache
+from qusnet.scan.digest import digest_of
+from qusnet.scan.entry import Entry
+from qusnet.scan.masks.mask import Mask
+from qusnet.scan.scan import Scan
+from qusnet.study.cohorts import Rows, carried_columns
+from qusnet.study.measuring.plan import MeasurePlan
+
+COLUMNS = (
+    *("region", "frame", "quantity", "value", "low", "high", "unit", "method"),
+    *("left_out", "clipped", "frames", "samples", "effective_samples"),
+)
+Record = dict[str, Any]
+
+
+class _OfRow(NamedTuple):
+    """`digest` is of its samples and mask, and empty for a scan that is measured alone."""
+
+    records: list[Record]
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Of a cohort, or of one scan.
+
+    Attributes:
+        measured: The rows that did not fail, each with the digest of its samples and mask.
+        failures: A message for each that did.
+    """
+
+    table: pd.DataFrame
+    measured: list[tuple[Entry, str]]
+    failures: list[str]
+
+
+def records_of(scan: Scan, mask: Mask | None, plan: MeasurePlan, device: torch.device) -> list[Record]:
+    """One for each region and quantity, and for each frame if the plan says so."""
+    return [
+        {"region": reading.region, "frame": reading.frame, "quantity": reading.name, **reading.columns}
+        for reading in plan.readings(scan, mask, device)
+    ]
+
+
+def table_of(records: Sequence[Record]) -> pd.DataFrame:
+    """It has a column of frames only if some record is of a single one."""
+    table = pd.DataFrame(records)
+    return table.drop(columns="frame") if table.frame.isna().all() else table.astype({"frame": "Int64"})
+
+
+def _restored(stored: list[Record]) -> list[Record]:
+    """From the cache, which holds None for NaN."""
+    if not stored:
+        raise ValueError("a scan has at least one measurement")
+    return [{name: math.nan if record[name] is None else record[name] for name in COLUMNS} for record in stored]
+
+
+def measure_entries(
+    entries: Sequence[Entry], plan: MeasurePlan, device: torch.device, cache: Path | None = None
+) -> Measurements:
+    """A cohort's rows are cached by their content and the plan."""
+    identity = plan.identity
+
+    def work(entry: Entry) -> _OfRow:
+        scan, mask = entry.open()
+        with entry.blamed():
+            if not entry.where:
+                return _OfRow(records_of(scan, mask, plan, device))
+            digest = digest_of(scan, mask)
+            depends_on = (digest, scan.layout.first_frame, identity)
+            kept = Cache("measurements", cache)
+            return _OfRow(kept.get(depends_on, lambda: records_of(scan, mask, plan, device), _restored), digest)
+
+    rows = Rows(entries, work, "measuring")
+    done = list(rows)
+    records = []
+    for (entry, found), own in zip(done, carried_columns([entry for entry, _ in done], COLUMNS), strict=True):
+        its_frame = {"frame": entry.frame} if entry.frame is not None and entry.frames == 1 else {}
+        records += [own | record | its_frame for record in found.records]
+    return Measurements(table_of(records), [(entry, found.digest) for entry, found in done], rows.failures)
