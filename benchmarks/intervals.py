@@ -4,10 +4,13 @@ import random
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import optimize, signal, special
 
 import qusnet
 from qusnet.outcome.features import FeatureSettings
@@ -23,81 +26,109 @@ from qusnet.simulate.tissue import correlated_hk
 from qusnet.stats.hk_theory import limit_m
 
 ALPHA, M = "hk_log10_alpha", "nakagami_m"
-SIZES = {"30 cells": (30, 1), "300 cells": (300, 1), "2000 cells": (2000, 1), "20 frames of 2000 cells": (2000, 20)}
-SCANS = 80  # of each size; a scan of small regions holds several
+VOLUME = 20  # frames
+SIZES = [(30, 1), (300, 1), (2000, 1), (2000, VOLUME)]  # cells in a frame, and frames
+MEDIA = 100  # for each size; half as many for volumes
+PHANTOMS, FRAMES_OF_PHANTOM = 24, 60
 LOG10_ALPHA = (-0.3, 1.6)
 DENSE_FROM = 0.65
 COHORTS = 300
 SLICES = 3
 
 
-def hk_scan(key: int, frames: int, cells: int) -> tuple[qusnet.Scan, np.ndarray, float]:
-    """Correlated speckle of the HK law, with its true log10 alpha and k. One in four has a coherent part."""
-    draw = random.Random(key)
-    log10_alpha, k = draw.uniform(*LOG10_ALPHA), draw.uniform(0, 1.5) * (draw.random() < 0.25)
-    cell = draw.uniform(2.5, 5), draw.uniform(1.8, 3)
-    shape = [round(side * max(1.3 * cells**0.5, 40)) for side in cell]
-    streams = Streams([key_of(key, frame) for frame in range(frames)])
-    signal = correlated_hk(streams, torch.full((frames, *shape), log10_alpha), k, cell)
-    return qusnet.Scan(signal), np.full(shape, log10_alpha), k
+class Case(NamedTuple):
+    scan: qusnet.Scan
+    region: np.ndarray
+    size: tuple[int, int]
+    truth: dict[str, float]
 
 
-def field_scan(key: int, frames: int, cells: int) -> tuple[qusnet.Scan, np.ndarray, float]:
-    """RF of point scatterers about a probe's focus. Its true alpha is their effective number."""
-    draw = random.Random(key)
-    probe = PRESETS[draw.choice(["linear", "abdominal", "preclinical", "shifted"])]
-    density = 10 ** draw.uniform(*LOG10_ALPHA) / 1.6
-    size = {"top": 0.75 * probe.focus, "height": 0.5 * probe.focus, "width": 1.2 * probe.focus}
-    phantom = Phantom(probe, **size, slab=None, density=density, snr=40, gain_control=True)
-    rf, truth = phantom.scan(Streams([key_of(key, frame) for frame in range(frames)]))
-    return qusnet.Scan(rf), truth[ALPHA].numpy(), 0.0
+def square(shape: tuple[int, ...], cell: tuple[float, float], cells: int) -> np.ndarray:
+    """In the middle of a frame."""
+    region = np.zeros(shape, bool)
+    sides = [min(round(side * cells**0.5), most) for side, most in zip(cell, shape, strict=True)]
+    region[tuple(slice((most - side) // 2, (most + side) // 2) for side, most in zip(sides, shape, strict=True))] = True
+    return region
 
 
-def squares(scan: qusnet.Scan, cells: int) -> np.ndarray:
-    """One region in the middle; or if they are small, one in each half."""
-    _, depth, lines = scan.shape
-    height, width = (
-        min(round(side * cells**0.5), most) for side, most in zip(scan.cell.size, (depth, lines), strict=True)
-    )
-    labels = np.zeros((depth, lines), np.uint8)
-    for label, centre in enumerate([0.25, 0.75] if 2 * width < lines and cells < 2000 else [0.5], 1):
-        top, left = (depth - height) // 2, round(centre * lines - width / 2)
-        labels[top : top + height, left : left + width] = label
-    return labels
+def hk_cases(as_lesion: bool) -> Iterator[Case]:
+    """Correlated speckle of the HK law. One in four has a coherent part, and a lesion lies in any other alpha."""
+    for cells, frames in SIZES:
+        for number in range(MEDIA if frames == 1 else MEDIA // 2):
+            key = key_of("intervals", as_lesion, cells, frames, number)
+            draw = random.Random(key)
+            log10_alpha, around = draw.uniform(*LOG10_ALPHA), draw.uniform(*LOG10_ALPHA)
+            k = draw.uniform(0, 1.5) * (draw.random() < 0.25)
+            cell = draw.uniform(2.5, 5), draw.uniform(1.8, 3)
+            shape = tuple(round(side * max(1.3 * cells**0.5, 40)) for side in cell)
+            # A lesion is traced a cell within its border, which the beam blurs.
+            lesion = torch.from_numpy(square(shape, cell, round((cells**0.5 + 2) ** 2)))
+            medium = torch.where(lesion, log10_alpha, around if as_lesion else log10_alpha)
+            streams = Streams([key_of(key, frame) for frame in range(frames)])
+            scan = qusnet.Scan(correlated_hk(streams, medium.expand(frames, -1, -1), k, cell))
+            truth = {ALPHA: log10_alpha, M: float(limit_m(torch.tensor([log10_alpha]), torch.tensor([float(k)])))}
+            yield Case(scan, square(shape, cell, cells), (cells, frames), truth)
 
 
-def errors(make: object, size: str) -> Iterator[dict]:
-    cells, frames = SIZES[size]
-    for number in range(SCANS if frames == 1 else SCANS // 2):
-        scan, truths, k = make(key_of("intervals", size, number), frames, cells)
-        labels = squares(scan, cells)
-        tables = {"best": qusnet.measure(scan, labels), "xu": qusnet.measure(scan, labels, ALPHA, estimator="xu")}
-        if number % 2 == 0:
-            tables["posterior"] = qusnet.measure(scan, labels, ALPHA, estimator="posterior")
-            tables["maps"] = qusnet.measure(scan.frames(0, min(frames, 4)), labels, model="maps")
-        for method, table in tables.items():
-            for row in table.itertuples():
-                own = torch.tensor(truths[labels == int(row.region.split()[1])]).float()
-                truth = float((own if row.quantity == ALPHA else limit_m(own, torch.full_like(own, k))).mean())
-                yield {
-                    "method": f"{row.quantity} {method}",
-                    "is_dense": float(own.mean()) > DENSE_FROM,
-                    "error": row.value - truth,
-                    "covered": row.low <= truth <= row.high,
-                }
+def ensemble_m(envelopes: np.ndarray) -> float:
+    """Of (frames, rows, lines) of a medium that is uniform along each row."""
+    intensity = envelopes.astype(float) ** 2
+    gap = -np.log(intensity / intensity.mean((0, 2), keepdims=True)).mean()
+    return optimize.brentq(lambda m: np.log(m) - special.digamma(m) - gap, 0.01, 100)
+
+
+def scatterer_cases() -> Iterator[Case]:
+    """RF of point scatterers about a probe's focus. True alpha is their effective number, and m that of all frames."""
+    for number in range(PHANTOMS):
+        draw = random.Random(key_of("intervals", number))
+        probe = PRESETS[draw.choice(["linear", "abdominal", "preclinical", "shifted"])]
+        density = 10 ** np.interp(number, [0, PHANTOMS - 1], LOG10_ALPHA) / 1.6
+        extent = {"top": 0.75 * probe.focus, "height": 0.5 * probe.focus, "width": 1.2 * probe.focus}
+        phantom = Phantom(probe, **extent, slab=None, density=density, snr=40, gain_control=True)
+        rf, maps = phantom.scan(Streams([key_of(number, frame) for frame in range(FRAMES_OF_PHANTOM)]))
+        envelopes = abs(signal.hilbert(rf.numpy(), axis=1))
+        for index, (cells, frames) in enumerate(SIZES):
+            region = square(rf.shape[1:], phantom.field().cell, cells)
+            truth = {ALPHA: float(maps[ALPHA].numpy()[region].mean()), M: ensemble_m(envelopes[:, region.any(1)])}
+            starts = range(index, FRAMES_OF_PHANTOM, 15) if frames == 1 else (0, VOLUME)
+            for start in starts:
+                yield Case(qusnet.Scan(rf[start : start + frames]), region, (cells, frames), truth)
+
+
+def errors(case: Case) -> Iterator[dict]:
+    scan, region, size, truth = case
+    tables = {
+        "best": qusnet.measure(scan, region),
+        "posterior": qusnet.measure(scan, region, ALPHA, estimator="posterior"),
+        "xu": qusnet.measure(scan, region, ALPHA, estimator="xu"),
+    }
+    for method, table in tables.items():
+        for row in table.itertuples():
+            yield {
+                "size": size,
+                "method": f"{row.quantity} {method}",
+                "is_dense": truth[ALPHA] > DENSE_FROM,
+                "error": row.value - truth[row.quantity],
+                "covered": row.low <= truth[row.quantity] <= row.high,
+            }
 
 
 def regions() -> None:
-    methods = [f"{ALPHA} {method}" for method in ("best", "maps", "posterior", "xu")] + [f"{M} best", f"{M} maps"]
-    print("| Speckle | Region | RMSE:", " | ".join(methods), "| Covered, sparse and dense: alpha | m |")
-    print("|---" * 10 + "|")
-    for kind, make in (("HK law", hk_scan), ("Scatterers", field_scan)):
-        for size in SIZES:
-            by_method = pd.DataFrame(errors(make, size)).groupby("method")
+    methods = [f"{ALPHA} {method}" for method in ("best", "posterior", "xu")] + [f"{M} best"]
+    print("| Speckle | Cells | RMSE:", " | ".join(methods), "| Covered, of all (sparse, dense): alpha | m |")
+    print("|---" * 8 + "|")
+    kinds = {"Uniform": partial(hk_cases, False), "Lesion": partial(hk_cases, True), "Scatterers": scatterer_cases}
+    for kind, cases in kinds.items():
+        found = pd.DataFrame(error for case in cases() for error in errors(case))
+        for (cells, frames), of_size in found.groupby("size"):
+            by_method = of_size.groupby("method")
             rmse = by_method.error.agg(lambda error: f"{np.sqrt(np.mean(error**2)):.3f}")[methods]
-            covered = [by_method.get_group(f"{name} best").groupby("is_dense").covered.mean() for name in (ALPHA, M)]
-            shares = [", ".join(f"{share:.0%}" for share in each) for each in covered]
-            print("", kind, size, *rmse, *shares, "", sep=" | ", flush=True)
+            shares = []
+            for name in (ALPHA, M):
+                best = by_method.get_group(f"{name} best")
+                sparse, dense = best.groupby("is_dense").covered.mean()
+                shares.append(f"{best.covered.mean():.0%} ({sparse:.0%}, {dense:.0%})")
+            print("", kind, f"{frames} x {cells}" if frames > 1 else cells, *rmse, *shares, "", sep=" | ", flush=True)
 
 
 def null_cohort(seed: int, labels: np.ndarray, features: int) -> FeatureMatrix:

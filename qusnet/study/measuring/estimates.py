@@ -22,6 +22,7 @@ from qusnet.study.measuring.speckle import Speckle
 ESTIMATORS = ("best", "posterior", "xu")
 """Of the HK parameters: the posterior that starts from the `maps` model, that of the samples alone, or XU."""
 _K_PRIOR = (-2.0, 3.0)  # k is 0 with a chance of 2 in 5, as in most tissue, and otherwise up to 3
+_OF_THE_LAW = 0.013  # deviation in log10 alpha that no number of samples removes: scatterers only nearly follow HK
 _MEDIAN_AND_BOUNDS = (0.5, 0.05, 0.95)
 
 
@@ -104,8 +105,12 @@ class Estimator:
 
         power = bright.square()
         relative_error = power.std() / power.mean() / self._speckle.effective_samples(torch.square) ** 0.5
-        scores = torch.randn(len(k), generator=torch.Generator().manual_seed(0)).to(k)
-        return _Draws(log10_alpha, k, rms=(power.mean() * (relative_error * scores).exp()).sqrt())
+        of_power, of_law = torch.randn(2, len(k), generator=torch.Generator().manual_seed(0)).to(k)
+        return _Draws(
+            log10_alpha=(log10_alpha + _OF_THE_LAW * of_law).clamp(*LOG10_ALPHA_RANGE),
+            k=k,
+            rms=(power.mean() * (relative_error * of_power).exp()).sqrt(),
+        )
 
     def _of_posterior(self, name: str) -> Measured:
         values = _OF_DRAWS[name](self._draws)
