@@ -1,10 +1,13 @@
 """The Hydra entry point behind `python train.py` and `qusnet train`."""
 
+import argparse
 import os
 import subprocess
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -24,6 +27,15 @@ OmegaConf.register_new_resolver(
     "path_or", lambda path, default: path if isinstance(path, str) else default, replace=True
 )
 
+_add_argument = argparse.ArgumentParser.add_argument
+
+
+def _add_with_plain_help(parser: argparse.ArgumentParser, *names: str, **options: Any) -> argparse.Action:
+    """Hydra 1.3 gives one option's help as an object, which argparse refuses from Python 3.14 on."""
+    if not isinstance(options.get("help"), str | None):
+        options["help"] = str(options["help"])
+    return _add_argument(parser, *names, **options)
+
 
 def main(overrides: list[str] | None = None) -> None:
     command = sys.argv
@@ -34,7 +46,8 @@ def main(overrides: list[str] | None = None) -> None:
 
     keep_freed_memory()
     sys.argv = command if overrides is None else [command[0], *overrides]
-    hydra.main(str(CONF), "config", version_base="1.3")(job)()
+    with patch.object(argparse.ArgumentParser, "add_argument", _add_with_plain_help):
+        hydra.main(str(CONF), "config", version_base="1.3")(job)()
 
 
 def _user_error(error: Exception) -> str | None:
