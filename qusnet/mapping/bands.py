@@ -23,6 +23,13 @@ class Band:
     cell: tuple[float, float]
     weights: Tensor
 
+    def within(self, rows: slice) -> "Band":
+        """What lies among those rows, counted from their first. It may be empty."""
+        first = max(self.rows.start, rows.start)
+        stop = max(min(self.rows.stop, rows.stop), first)
+        weights = self.weights[first - self.rows.start : stop - self.rows.start]
+        return Band(slice(first - rows.start, stop - rows.start), self.cell, weights)
+
 
 def _joins(sizes: np.ndarray, first: int, stop: int) -> list[int]:
     """The rows at which to cut those from `first` to `stop`, from the (2, depth) ln of the cell's sides."""

@@ -80,14 +80,14 @@ class NetworkSource(MapSource):
         self.footprint = _FOOTPRINT_CELLS * scan.cell.depth * scan.cell.lines
         self._bands = depth_bands(scan.cell, scan.shape[1])
 
-    def _of_band(self, frames: Prepared, band: Band) -> Estimates:
+    def _of_band(self, frames: Prepared, band: Band, first_line: int) -> Estimates:
         """(frames, rows of the band, lines) maps, from the lines that were recorded."""
         recorded = self._scan.recorded_lines
-        own = (slice(None), band.rows, slice(recorded.first, None, recorded.step))
+        own = (slice(None), band.rows, slice((recorded.first - first_line) % recorded.step, None, recorded.step))
         part = Prepared(frames.signal[own], None if frames.valid is None else frames.valid[own])
         network = self._network.to(part.signal.device)
         batch = on_grid(part, (band.cell[0], band.cell[1] / recorded.step), network.grid)
-        native = (part.signal.shape[1], self._scan.shape[2])
+        native = (part.signal.shape[1], frames.signal.shape[2])
         if isinstance(network, FrameClassifier):
             return {P_FDS: classify_tiles(network, batch, native)}
         if isinstance(network, Classifier):
@@ -95,26 +95,37 @@ class NetworkSource(MapSource):
         assert isinstance(network, Mapper)
         return regress_tiles(network, batch, native)
 
-    def _blended(self, frames: Prepared) -> Estimates:
-        if len(self._bands) == 1:
-            return self._of_band(frames, self._bands[0])
+    def _blended(self, frames: Prepared, bands: list[Band], first_line: int = 0) -> Estimates:
+        if len(bands) == 1:
+            return self._of_band(frames, bands[0], first_line)
         maps = {name: torch.zeros_like(frames.signal, dtype=torch.float32) for name in outputs_of(self._network)}
-        for band in self._bands:
+        for band in bands:
             weights = band.weights.to(frames.signal.device)
-            for name, values in self._of_band(frames, band).items():
+            for name, values in self._of_band(frames, band, first_line).items():
                 maps[name][:, band.rows] += torch.where(weights > 0, values * weights, 0)
         return maps
 
+    @torch.no_grad()
+    def of_region(self, frames: Prepared, window: tuple[slice, slice], inside: Tensor) -> Estimates:
+        """(frames, rows, lines) maps of a window, from nothing but the samples that are `inside` there."""
+        rows, lines = window
+        seen = seen_by_network(self._scan, frames, self._network)
+        valid = seen.is_valid[:, rows, lines] & inside
+        bands = [band.within(rows) for band in self._bands]
+        alone = Prepared(seen.signal[:, rows, lines] * valid, valid)
+        maps = self._blended(alone, [band for band in bands if band.weights.any()], lines.start)
+        return {name: blank(values, ~valid) for name, values in maps.items()}
+
     def maps(self, chunk: Chunk) -> Estimates:
         labels = chunk.labels_of(chunk.centres)
-        maps = self.of_frames(chunk.frames[chunk.centres], None if labels is None else labels > 0)
+        maps = self._of_frames(chunk.frames[chunk.centres], None if labels is None else labels > 0)
         return {name: values[:, :: chunk.stride[1], :: chunk.stride[2]] for name, values in maps.items()}
 
     @torch.no_grad()
-    def of_frames(self, frames: Prepared, inside: Tensor | None = None) -> Estimates:
+    def _of_frames(self, frames: Prepared, inside: Tensor | None) -> Estimates:
         """(frames, depth, lines) maps."""
         seen = seen_by_network(self._scan, frames, self._network)
-        maps = self._blended(seen)
+        maps = self._blended(seen, self._bands)
         if "hk_sigma" in maps:  # trained, and so predicted, in units of the frame's mean amplitude
             maps["hk_sigma"] = maps["hk_sigma"] * seen.envelope_or_nan.double().nanmean((1, 2), keepdim=True)
 

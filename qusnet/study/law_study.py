@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 
 from qusnet.cache import Cache
 from qusnet.errors import InputError
+from qusnet.mapping.networks import NetworkSource
 from qusnet.quantities import ALPHA
 from qusnet.scan.digest import digest_of
 from qusnet.scan.entry import Entry
@@ -19,7 +20,7 @@ from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import lookup
 from qusnet.stats.intervals import Estimate
-from qusnet.stats.sums import Estimates, PatchSums
+from qusnet.stats.sums import PatchSums
 from qusnet.study.bands import SlabReader
 from qusnet.study.cohorts import Rows, carried_columns
 from qusnet.study.fitting import ranked_fits
@@ -27,6 +28,7 @@ from qusnet.study.histograms import Example
 from qusnet.study.measuring.estimates import Estimator, has_statistics
 from qusnet.study.measuring.opinion import mean_within, opinion_of, shipped_maps, source_of_opinions
 from qusnet.study.measuring.speckle import Speckle
+from qusnet.study.measuring.view import window_around
 from qusnet.study.placement import PlacedRegion, Placement, place_regions, placement_of
 from qusnet.study.records import OWN_COLUMNS, FittedRegion, Origin, Position
 from qusnet.study.regions import Region
@@ -36,29 +38,17 @@ ALL = "all"
 """The medium of a scan without a mask, and the diagnosis of one without a label."""
 _MEASURED = ("snr", "nakagami_m", ALPHA, "hk_k")
 _OF_XU = {"hk_xu_log10_alpha": ALPHA, "hk_xu_k": "hk_k", "hk_at_bound": "hk_at_bound"}
-_FRAMES_KEPT = 4  # of the model's maps; a scan's regions seldom come back to a frame after more
 
 
-class _Opinions:
-    """What the `maps` model makes of each region, in its middle frame."""
-
-    def __init__(self, reader: SlabReader, wanted: bool) -> None:
-        self._reader = reader
-        self._source = source_of_opinions(reader.scan) if wanted else None
-        self._maps = lru_cache(_FRAMES_KEPT)(self._of_frame)
-
-    def _of_frame(self, number: int) -> Estimates:
-        assert self._source is not None
-        return self._source.of_frames(self._reader.frame(number))
-
-    def of(self, region: Region) -> Estimate | None:
-        if self._source is None:
-            return None
-        filled = np.flatnonzero(region.inside.any((1, 2)))
-        middle = int(filled[len(filled) // 2])
-        maps = self._maps(int(region.box.frames.start) + middle)
-        inside = torch.tensor(region.inside[middle]).to(maps[ALPHA].device)
-        return opinion_of([mean_within(maps, (region.box.depth, region.box.lines), inside)])
+def _opinion(source: NetworkSource, reader: SlabReader, region: Region) -> Estimate | None:
+    """What the `maps` model makes of a region, in its middle frame."""
+    filled = np.flatnonzero(region.inside.any((1, 2)))
+    middle = int(filled[len(filled) // 2])
+    frame = reader.frame(int(region.box.frames.start) + middle)
+    inside = np.zeros(reader.scan.shape[1:], bool)
+    inside[region.box.depth, region.box.lines] = region.inside[middle]
+    window = window_around(reader.scan, inside[None])
+    return opinion_of([mean_within(source, frame, window, torch.tensor(inside[window]).to(frame.signal.device))])
 
 
 @dataclass
@@ -145,7 +135,7 @@ class Study:
             why = f", and {noise:.0%} of the scan is noise" if noise else ""
             raise InputError(f"no region fits{why}; give a smaller --size, other --depths, or --size whole")
 
-        opinions = _Opinions(reader, wanted=self.settings.compensate)
+        source = source_of_opinions(scan) if self.settings.compensate else None
         regions: list[FittedRegion] = []
         for each in placed:
             speckle = Speckle.of(torch.from_numpy(each.envelope).to(self.device))
@@ -153,7 +143,8 @@ class Study:
                 notes.append(f"a region of {each.medium} is constant or too small, and is left out")
                 continue
             number = len(self.regions) + len(regions)
-            regions.append(self._region(number, each, speckle, opinions.of(each.region), scan.layout.first_frame))
+            opinion = _opinion(source, reader, each.region) if source else None
+            regions.append(self._region(number, each, speckle, opinion, scan.layout.first_frame))
             if each.medium not in self.examples:
                 self.examples[each.medium] = Example(regions[-1], speckle.flat.cpu().numpy())
         if not regions:

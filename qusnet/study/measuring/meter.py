@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -141,11 +140,6 @@ class RegionMeter:
         corrected = chunk.frames.divided_by(self._gain)[chunk.centres]
         labels = chunk.labels_of(chunk.centres)
 
-        @cache
-        def maps_for_opinions(row: int) -> Estimates:
-            assert self._opinions is not None
-            return self._opinions.of_frames(frames[row : row + 1])
-
         def within(name: str, row: int, label: int) -> Tensor:
             if labels is None:
                 return maps[name][row]
@@ -164,7 +158,7 @@ class RegionMeter:
                 for name, mean in group.means.items():
                     mean.add(within(name, row, label))
                 if self._opinions and frame.used.any() and group.opinion_turns.takes(number):
-                    group.opinions.append(mean_within(maps_for_opinions(row), view.box, frame.used))
+                    group.opinions.append(mean_within(self._opinions, frames[row : row + 1], view.box, frame.used))
                 if number == group.sampler.frames[-1]:
                     self._close(label)
 

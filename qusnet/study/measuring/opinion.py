@@ -1,7 +1,8 @@
 """What the shipped `maps` model makes of a region's alpha, which the posterior starts from.
 
-The model reads the phase and is blind to gain, so it is several times better than the envelope's likelihood on small
-or dense regions. Its errors do not average out over a region, whereas the likelihood's do.
+The model reads the phase and is blind to gain, so it is better than the envelope's likelihood on small or dense
+regions. Its errors do not average out over a region, whereas the likelihood's do. It sees the region alone: given the
+whole frame, it draws a lesion of 30 cells so far towards its surroundings that its interval misses half the time.
 """
 
 import math
@@ -15,11 +16,12 @@ from qusnet.errors import InputError
 from qusnet.mapping.model import Model, load_model
 from qusnet.mapping.networks import NetworkSource
 from qusnet.quantities import ALPHA, HIGH, LOW
+from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 from qusnet.stats.intervals import Estimate
-from qusnet.stats.sums import Estimates
+from qusnet.study.measuring.view import Window
 
-_SHARED = 0.7  # of a pixel's margin, which a region's mean still has
+_WIDENING = 1.5  # of the model's margin, since the likelihood counts the same samples again
 _OTHER_TISSUE = 0.2  # 90% margin in log10 alpha, for scatterers and a coherent part unlike those of its training
 
 
@@ -36,9 +38,10 @@ def source_of_opinions(scan: Scan) -> NetworkSource | None:
         return None
 
 
-def mean_within(maps: Estimates, where: tuple[slice, slice], inside: Tensor) -> Estimate:
-    """Of one frame's maps, within a window and there `inside` a (rows, lines) region."""
-    return Estimate(*(float(maps[ALPHA + ending][0][where][inside].nanmean()) for ending in ("", LOW, HIGH)))
+def mean_within(source: NetworkSource, frame: Prepared, window: Window, inside: Tensor) -> Estimate:
+    """Of one frame's region, which is true within the (rows, lines) of its `window_around`."""
+    maps = source.of_region(frame, window, inside)
+    return Estimate(*(float(maps[ALPHA + ending].nanmean()) for ending in ("", LOW, HIGH)))
 
 
 def opinion_of(frames: Sequence[Estimate]) -> Estimate | None:
@@ -47,5 +50,5 @@ def opinion_of(frames: Sequence[Estimate]) -> Estimate | None:
     if not known:
         return None
     value, low, high = map(fmean, zip(*known, strict=True))
-    below, above = (math.hypot(_SHARED * margin, _OTHER_TISSUE) for margin in (value - low, high - value))
+    below, above = (math.hypot(_WIDENING * margin, _OTHER_TISSUE) for margin in (value - low, high - value))
     return Estimate(value, value - below, value + above)

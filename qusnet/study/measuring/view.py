@@ -16,7 +16,7 @@ from qusnet.study.measuring.speckle import in_units_of_rms
 Window = tuple[slice, slice]
 """Along (depth, lines)."""
 
-_LEAST_VIEW = 24  # cells each way, which flattening needs
+_LEAST_VIEW = 24  # cells each way, which flattening and a network need
 _FEWEST_CELLS = 400  # a frame; a smaller region says too little of its own correlation, so its surroundings help
 _PATCH_CELLS = 128  # each way, on which correlation within a frame is measured
 _PICTURE_CELLS = 48  # each way, on which frames are compared
@@ -49,6 +49,12 @@ def _grown(occupied: ArrayLike, least: float) -> slice:
     return slice(start, start + size)
 
 
+def window_around(scan: Scan, inside: NDArray) -> Window:
+    """Of a region that is true within (frames or 1, depth, lines)."""
+    cell_depth, cell_lines = scan.cell.size
+    return _grown(inside.any((0, 2)), _LEAST_VIEW * cell_depth), _grown(inside.any((0, 1)), _LEAST_VIEW * cell_lines)
+
+
 def _fullest(weights: NDArray, size: tuple[float, float]) -> Window:
     """A window of at most `size` that holds much of the (rows, lines) weights: the best rows, then the best lines."""
 
@@ -77,9 +83,8 @@ class RegionView:
     def __init__(self, scan: Scan, inside: NDArray, compensate: bool) -> None:
         self._scan, self.compensate = scan, compensate
         cell_depth, cell_lines = scan.cell.size
-        rows = _grown(inside.any((0, 2)), _LEAST_VIEW * cell_depth)
-        lines = _grown(inside.any((0, 1)), _LEAST_VIEW * cell_lines)
-        self.box: Window = rows, lines
+        self.box = window_around(scan, inside)
+        rows, lines = self.box
         self._inside = inside[:, rows, lines].copy()
         self.areas: NDArray = np.broadcast_to(np.count_nonzero(self._inside, (1, 2)), scan.shape[0])
         self._is_small = self.areas.max() < _FEWEST_CELLS * cell_depth * cell_lines
