@@ -1,7 +1,7 @@
 """The one policy for array types, precision and devices."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from qusnet.errors import InputError
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array or a torch tensor; results are of the same kind as the input."""
 
 

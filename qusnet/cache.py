@@ -6,12 +6,10 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from qusnet import __version__
 from qusnet.files import clear_old_scratch, write_json
-
-Result = TypeVar("Result")
 
 
 def key_of(depends_on: object) -> str:
@@ -26,7 +24,7 @@ class Cache:
         self._folder = Path(root or os.environ.get("QUSNET_CACHE") or "~/.cache/qusnet").expanduser() / kind
         clear_old_scratch(self._folder)
 
-    def get(self, depends_on: object, compute: Callable[[], Any], read: Callable[[Any], Result]) -> Result:
+    def get[Result](self, depends_on: object, compute: Callable[[], Any], read: Callable[[Any], Result]) -> Result:
         """An entry, which is computed first if it is missing or damaged.
 
         `compute` gives what JSON can hold, where NaN becomes None. `read` makes the result of that, and fails if it is

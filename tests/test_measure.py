@@ -49,6 +49,13 @@ def test_uncorrected_values_are_the_textbook_estimates_of_each_region():
     assert (table.low < table.value).all() and (table.value < table.high).all()
 
 
+@pytest.mark.parametrize(("own", "around"), [(0.7, 30), (30, 0.7)])
+def test_small_lesions_are_not_drawn_towards_their_surroundings(own, around):
+    labels = tiles((200, 200), (7, 7), gap=30)
+    table = measure(Scan(np.where(labels, hk(labels.shape, own), hk(labels.shape, around)), "envelope"), labels, ALPHA)
+    assert len(table) == 36 and ((table.low < np.log10(own)) & (np.log10(own) < table.high)).mean() > 0.7
+
+
 def test_the_interval_of_mean_power_is_that_of_theory():
     """Independent Rayleigh samples have a power whose deviation equals its mean."""
     row = one(Scan(hk((200, 200), alpha=1e6), "envelope"), "nakagami_omega", compensate=False)

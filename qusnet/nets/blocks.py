@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +11,6 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from qusnet.batch import Batch, map_batch
-
-_Module = TypeVar("_Module", bound=nn.Module)
 
 _DEPTH, _LINES = -2, -1
 _REFLECTIONS = ((), (_LINES,), (_DEPTH,), (_DEPTH, _LINES))
@@ -50,7 +47,7 @@ class Residual(nn.Module):
         return (self.body(values) + self.skip(values)).relu_()
 
 
-def folded(network: _Module) -> _Module:
+def folded[Module: nn.Module](network: Module) -> Module:
     """A copy of a network in evaluation mode, with each batch norm folded into the convolution before it."""
     network = deepcopy(network)
     sequences = [module for module in network.modules() if isinstance(module, nn.Sequential)]

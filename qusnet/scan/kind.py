@@ -21,7 +21,7 @@ def _correlation(values: NDArray, axis: int) -> NDArray:
     lines = np.moveaxis(values, axis, -1).reshape(-1, values.shape[axis])
     lines = scaled(lines[:: len(lines) // _LINES_SAMPLED + 1, :_LONGEST_LINE])
     echoes = np.ma.masked_equal(lines, 0)  # zeros may be padding
-    signs = np.sign(echoes - np.ma.median(echoes, 1, keepdims=True)).filled(0)
+    signs = np.sign(np.ma.filled(echoes - np.ma.median(echoes, 1, keepdims=True), 0))
     length = signs.shape[1]
     power = (np.abs(np.fft.rfft(signs, 2 * length)) ** 2).sum(0)
     products = np.fft.irfft(power)

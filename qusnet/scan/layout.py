@@ -109,7 +109,7 @@ class Layout:
             frames = frames[0]
         own = [axis for axis in self.axes if axis is not None]
         others = [axis for axis in range(len(self.stored_shape)) if axis not in own]
-        return np.expand_dims(frames.transpose(np.argsort(own)), others)
+        return np.expand_dims(frames.transpose(np.argsort(own)), tuple(others))
 
     def as_image(self, geometry: Geometry, positions: tuple[NDArray, NDArray] | None) -> "Layout":
         """For a file without a header: the layout of a NIfTI image of it, given each sample's position if known.

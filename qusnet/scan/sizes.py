@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from qusnet.scan.cell import Cell
 from qusnet.scan.geometry import Geometry
 from qusnet.units import METRES, number_and_unit
 
-Size: TypeAlias = int | float | str | Sequence[int | float | str]
+type Size = int | float | str | Sequence[int | float | str]
 """One size for depth and lines, two for (depth, lines), or three for (slices, depth, lines).
 
 Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2mm``, ``10cells``, ``3pulses``,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +22,6 @@ from qusnet.stats.kernels.layout import (
 )
 
 Estimates = dict[str, Tensor]
-Shared = TypeVar("Shared", bound=Callable[..., Any])
 
 
 class Sums(ABC):
@@ -69,7 +68,7 @@ class Sums(ABC):
         """Apply an estimator that needs the samples themselves to every group."""
 
 
-def shared(estimator: Shared) -> Shared:
+def shared[Shared: Callable[..., Any]](estimator: Shared) -> Shared:
     """Compute `estimator(sums, ...)` once for each `Sums`, however many statistics need it."""
 
     @wraps(estimator)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
@@ -14,7 +14,6 @@ from qusnet.scan.cohort import heading_key, is_table, read_cohort
 from qusnet.scan.entry import Entry
 from qusnet.units import number_and_unit
 
-Result = TypeVar("Result")
 _NAMES = ("scan", "patient", "lesion")
 _CODE = re.compile(r"[-+]?0\d|.*\d{16}|.*e", re.IGNORECASE)
 """Text that would not survive as a number: 007, 16 digits, or 12E3."""
@@ -46,7 +45,7 @@ def input_files(source: Path, entries: Sequence[Entry]) -> list[Path]:
     return [source, *(path for entry in entries for path in entry.files)]
 
 
-class Rows(Generic[Result]):
+class Rows[Result]:
     """Each entry with the result of some `work` on it, under a progress bar. A bad row does not stop the others.
 
     Attributes:

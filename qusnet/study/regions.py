@@ -58,7 +58,8 @@ def cylinders(slab: NDArray, section: NDArray, most: int, random: np.random.Gene
         fits = ndimage.binary_erosion(free, section, origin=corner)
         if not fits.any():
             break
-        frame, line = random.choice(np.argwhere(fits))
+        places = np.argwhere(fits)
+        frame, line = places[random.choice(len(places))]
         box = Box(frames=slice(frame, frame + slices), depth=slice(0, depth), lines=slice(line, line + lines))
         free[box.frames, box.lines] &= ~section
         regions.append(Region(box, inside, shape))

@@ -5,7 +5,6 @@ import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -83,7 +82,7 @@ def _choose(capture: _Capture, variable: str | None) -> str:
 def _opener(path: Path, capture: _Capture, name: str) -> Callable[[], NDArray]:
     """Gives the .raw file's bytes: a new memory map of a loose file, and otherwise all of them, unpacked once."""
     if path.suffix.lower() == ".raw":
-        return partial(np.memmap, path, np.uint8, "r")
+        return lambda: np.memmap(path, np.uint8, "r")
     with capture.open(name) as file:
         if name.lower().endswith(".lzo"):
             from qusnet.scan.readers.lzop import decompress

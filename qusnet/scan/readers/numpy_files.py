@@ -3,7 +3,6 @@
 import math
 import struct
 import zipfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ def _mapped(path: Path, file: Any, start: int = 0) -> Stored:
         raise InputError("it holds an empty array")
     offset = start + file.tell()
     check_size(path, offset + math.prod(shape) * dtype.itemsize)
-    return Stored.mapped(partial(np.memmap, path, dtype, "r", offset, shape, order="F" if fortran else "C"))
+    return Stored.mapped(lambda: np.memmap(path, dtype, "r", offset, shape, order="F" if fortran else "C"))
 
 
 def npy_array(path: Path) -> Stored:

@@ -6,7 +6,7 @@ Lengths are in samples, and strengths in dB over tissue of unit brightness.
 import math
 import random
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,6 @@ from torch import Tensor
 from qusnet.scan.signal import amplitude_of
 from qusnet.simulate.frames.beams import FINENESS
 from qusnet.simulate.frames.imaging import MARGIN
-from qusnet.simulate.frames.records import Value
 from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.random import log_uniform
 
@@ -30,7 +29,7 @@ _INTERFACE_ECHOES = 3  # the first, and two reverberations
 _INTERFACE_FADE = 6  # lines, at its ends
 
 
-class Anatomy(NamedTuple, Generic[Value]):
+class Anatomy[Value: (float, Tensor)](NamedTuple):
     fluid_row: Value
     fluid_line: Value
     fluid_half_height: Value
@@ -55,7 +54,7 @@ class Anatomy(NamedTuple, Generic[Value]):
     reverberation_loss: Value
 
 
-class Wire(NamedTuple, Generic[Value]):
+class Wire[Value: (float, Tensor)](NamedTuple):
     row: Value
     line: Value
     strength: Value

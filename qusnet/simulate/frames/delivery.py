@@ -3,14 +3,14 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from qusnet.scan.grid import Grid, Pair
 from qusnet.scan.phase import align_lines, demodulate
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.records import batched
 from qusnet.simulate.frames.scanning import ScannedFrames
 
 # Each pair is along depth and across lines.
@@ -20,7 +20,7 @@ _CELL_ERRORS = (0.08, 0.1)  # the deviation of ln(measured / true), on top of wh
 _HIDDEN_CHANCE, _HIDDEN_SNRS = 0.6, (1.0, 4.0)  # that what lies below some such ratio is hidden from the network
 
 
-class Delivery(NamedTuple, Generic[Value]):
+class Delivery[Value: (float, Tensor)](NamedTuple):
     measured_depth: Value
     measured_lines: Value
     """With the last, samples per cell as the network is told them."""

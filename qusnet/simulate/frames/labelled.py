@@ -3,7 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from qusnet.errors import InputError
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import lanczos, magnitude
 from qusnet.simulate.frames.delivery import deliver, random_delivery
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.records import batched
 from qusnet.simulate.frames.rig import FAR, random_rig
 from qusnet.simulate.frames.scanning import scan_tissue
 from qusnet.simulate.frames.tissue import random_tissue
@@ -33,7 +33,7 @@ _COHERENT_CHANCE = 0.04
 _FINEST_SCAN = (4.5, 1.8)  # its samples and lines for each of the grid's
 
 
-class _Extras(NamedTuple, Generic[Value]):
+class _Extras[Value: (float, Tensor)](NamedTuple):
     contrast: Value
     shading: Value
     rows_per_sample: Value

@@ -8,14 +8,14 @@ import math
 import random
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from qusnet.simulate import shapes
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.records import batched
 from qusnet.simulate.random import Streams, log_uniform
 
 _SHARP = 1e6
@@ -23,7 +23,7 @@ _SOFT_CHANCE, _SOFT_WIDTHS = 0.15, (2, 12)  # of a layout whose borders fade
 GRADIENT_SLOPE = 0.3  # so that a gradient spans its levels within 1.7 deviations of its noise
 
 
-class Mask(NamedTuple, Generic[Value]):
+class Mask[Value: (float, Tensor)](NamedTuple):
     """Its weight is 1/2 + `sharpness` times its field, held within 0 and 1."""
 
     level: Value

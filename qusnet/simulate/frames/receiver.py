@@ -5,14 +5,13 @@ Levels are in dB over tissue of unit brightness.
 
 import math
 import random
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from qusnet.scan.signal import amplitude_of, intensity_of
 from qusnet.simulate.frames.beams import Beams
-from qusnet.simulate.frames.records import Value
 from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.random import Streams, log_uniform
 
@@ -22,7 +21,7 @@ _DECIBELS_PER_NEPER = 20 / math.log(10)
 _DEAD_LINE_GAIN = 0.01
 
 
-class Receiver(NamedTuple, Generic[Value]):
+class Receiver[Value: (float, Tensor)](NamedTuple):
     clutter: Value
     """The level of a delayed copy of the frame, as multiple reflections in the body wall give."""
     clutter_delay: Value

@@ -1,12 +1,9 @@
 """Records of settings, whose fields are numbers for one frame and tensors for a batch."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from torch import Tensor
-
-Value = TypeVar("Value", float, Tensor)
 
 
 def batched(records: Sequence[tuple[float, ...]], device: torch.device) -> Any:

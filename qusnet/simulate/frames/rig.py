@@ -2,9 +2,10 @@
 
 import math
 import random
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
-from qusnet.simulate.frames.records import Value
+from torch import Tensor
+
 from qusnet.simulate.random import log_uniform
 
 FAR = 1e5
@@ -30,7 +31,7 @@ _REAL_OVER_GAUSSIAN = 0.88  # the median of a lateral cell over that of Gaussian
 _HANN_NARROWING = 0.37  # of an aperture's deviation
 
 
-class Rig(NamedTuple, Generic[Value]):
+class Rig[Value: (float, Tensor)](NamedTuple):
     """The pulse's fields and the tapers mean what they do in a `Probe`."""
 
     bandwidth: Value

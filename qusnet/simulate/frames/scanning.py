@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from qusnet.simulate.frames.beams import beams_of
 from qusnet.simulate.frames.imaging import echoes_of, over_domain
 from qusnet.simulate.frames.lattice import reflectivity
 from qusnet.simulate.frames.receiver import random_receiver, record
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.records import batched
 from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.frames.tissue import Tissue
 from qusnet.simulate.random import Streams
@@ -37,7 +37,7 @@ class ScannedFrames(NamedTuple):
     snr: Tensor
 
 
-class _Scatterers(NamedTuple, Generic[Value]):
+class _Scatterers[Value: (float, Tensor)](NamedTuple):
     tail: Value
     follows_beam: Value
     coherent_phase: Value

@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
 from qusnet.scan.signal import amplitude_of
 from qusnet.simulate.frames.layouts import GRADIENT_SLOPE, paint, random_layout, shading_layout
-from qusnet.simulate.frames.records import Value, batched
+from qusnet.simulate.frames.records import batched
 from qusnet.simulate.random import Streams, log_uniform
 
 # What the shipped models have seen. Layouts are shares of `shapes.KINDS`.
@@ -43,7 +43,7 @@ class Tissue(NamedTuple):
     k: Tensor
 
 
-class _Levels(NamedTuple, Generic[Value]):
+class _Levels[Value: (float, Tensor)](NamedTuple):
     """What a frame's layouts, which span 0 to 1, stand for."""
 
     lowest_log10_alpha: Value
