@@ -63,7 +63,7 @@ def test_each_row_describes_the_samples_at_its_position(tmp_path, study, envelop
 
         normal = fits.loc[row.region, "normal"]
         assert (normal.mu, normal.sigma) == pytest.approx(stats.norm.fit(samples), rel=2e-3)
-        assert normal.ks == pytest.approx(stats.kstest(samples, "norm", (normal.mu, normal.sigma)).statistic)
+        assert normal.ks == pytest.approx(stats.kstest(samples, stats.norm(normal.mu, normal.sigma).cdf).statistic)
         own = fits.loc[row.region]
         assert row.best == own.ks.idxmin() and list(own.sort_values("ks")["rank"]) == [1, 2]
 

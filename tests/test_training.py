@@ -62,7 +62,7 @@ SHRUNK["deeplab_small"] = [
     "model.network.targets=[hk_log10_alpha,nakagami_m,hk_k,hk_sigma]",
     "data.source.k=[0,1]",
 ]
-ELSEWHERE = {"fractal", "chw", "smoke"}
+ELSEWHERE = {"fractal", "chw", "measured", "smoke"}
 RECIPES = sorted({path.stem for path in (ROOT / "conf/experiment").iterdir()} - ELSEWHERE)
 
 

@@ -22,6 +22,7 @@ from qusnet.study.measuring.speckle import Speckle
 ESTIMATORS = ("best", "posterior", "xu")
 """Of the HK parameters: the posterior that starts from the `maps` model, that of the samples alone, or XU."""
 _K_PRIOR = (-2.0, 3.0)  # k is 0 with a chance of 2 in 5, as in most tissue, and otherwise up to 3
+_RAISED_BY_COHERENCE = (ALPHA, "hk_alpha")  # if a weak one goes unseen, so their lower bounds do not count on k = 0
 _OF_THE_LAW = 0.013  # deviation in log10 alpha that no number of samples removes: scatterers only nearly follow HK
 _MEDIAN_AND_BOUNDS = (0.5, 0.05, 0.95)
 
@@ -115,5 +116,7 @@ class Estimator:
     def _of_posterior(self, name: str) -> Measured:
         values = _OF_DRAWS[name](self._draws)
         estimate = Estimate(*values.quantile(values.new_tensor(_MEDIAN_AND_BOUNDS), interpolation="nearest").tolist())
+        if name in _RAISED_BY_COHERENCE and (coherent := values[self._draws.k > 0]).numel():
+            estimate = estimate._replace(low=min(estimate.low, float(coherent.quantile(_MEDIAN_AND_BOUNDS[1]))))
         method = "posterior" if self._opinion is None else "posterior with maps"
         return Measured(estimate, method, self._effective_for_alpha)
