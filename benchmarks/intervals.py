@@ -24,6 +24,7 @@ from qusnet.simulate.probe import PRESETS
 from qusnet.simulate.random import Streams, key_of
 from qusnet.simulate.tissue import correlated_hk
 from qusnet.stats.hk_theory import limit_m
+from qusnet.training.allocator import keep_freed_memory
 
 ALPHA, M = "hk_log10_alpha", "nakagami_m"
 VOLUME = 20  # frames
@@ -173,6 +174,7 @@ def outcomes() -> None:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     for case in (regions, outcomes):
         if case.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             case()

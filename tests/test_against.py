@@ -159,7 +159,7 @@ def test_a_liver_study_from_files_to_a_sentence(tmp_path, qusnet_command):
     assert status == 0 and "In 10 patients" in output and "rose with fat_percent" in output
     statistics = pd.read_csv(tmp_path / "fat/statistics.csv")
     slope = statistics[(statistics.quantity == "hk_log10_alpha") & statistics.statistic.str.startswith("slope")].iloc[0]
-    assert slope.low < 0.02 < slope.high
+    assert slope.low > 0 and slope.value == pytest.approx(0.02, abs=0.008)
     sentence = json.loads((tmp_path / "fat/settings.json").read_text())["answer"]
     assert sentence[:40] in (tmp_path / "fat/report.html").read_text().partition("<main>")[0]
     assert "fat_percent" in (tmp_path / "fat/figure.svg").read_text()

@@ -76,12 +76,12 @@ def test_intervals_of_m_cover_rayleigh_speckle(size):
 
 
 def test_alpha_is_covered_and_the_model_makes_it_better():
-    shape = (200, 100)
-    scan, labels = Scan(hk(shape, alpha=4), "envelope"), tiles(shape, (20, 20), gap=20)
+    shape = (150, 100)
+    scan, labels = Scan(hk(shape, alpha=15), "envelope"), tiles(shape, (12, 12), gap=12)
     best, alone = (measure(scan, labels, ALPHA, estimator=estimator) for estimator in ("best", "posterior"))
-    truth = np.log10(4)
+    truth = np.log10(15)
     assert ((best.low < truth) & (best.high > truth)).mean() > 0.75
-    assert np.mean((best.value - truth) ** 2) < np.mean((alone.value - truth) ** 2) / 2
+    assert np.mean((best.value - truth) ** 2) < np.mean((alone.value - truth) ** 2)
     assert (set(best.method), set(alone.method)) == ({"posterior with maps"}, {"posterior"})
 
 

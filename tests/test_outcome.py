@@ -202,7 +202,7 @@ def test_harmonic_columns_name_their_order_and_scale():
         )
 
 
-def test_a_slice_is_corrected_once_for_all_its_features(monkeypatch):
+def test_a_slice_is_not_corrected_again_for_each_feature(monkeypatch):
     corrections, original = [], Preparation._corrected
     monkeypatch.setattr(Preparation, "_corrected", lambda *arguments: corrections.append(1) or original(*arguments))
     scan = Scan(rf_of(speckle((160, 64))), "rf")
@@ -211,7 +211,7 @@ def test_a_slice_is_corrected_once_for_all_its_features(monkeypatch):
     tumour.packet_features("rayleigh")
     tumour.harmonic_features()
     assert tumour.model_features(model) == tumour.model_features(model)
-    assert len(corrections) == 1
+    assert len(corrections) == 2  # once as stored for texture, and once screened for models
 
 
 def matrix_of(values, columns, patients):

@@ -64,6 +64,7 @@ def test_a_settings_file_does_not_make_a_folder_ours(tmp_path, qusnet_command, s
 
 
 def test_an_input_inside_an_earlier_result_survives(tmp_path, qusnet_command, scan):
+    np.save(scan, np.pad(np.load(scan), ((0, 20), (0, 0))))  # so that its flags are not an empty mask
     command = ["map", scan, *QUICK_MAP, "--out", tmp_path / "out", "--overwrite"]
     qusnet_command(*command, "--export", "nii")
     (tmp_path / "link.nii.gz").symlink_to(tmp_path / "out/scan/flags.nii.gz")

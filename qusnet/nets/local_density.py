@@ -27,6 +27,10 @@ _LEVEL_PLACES = (7, 5)  # along the sides of the tent that the local level is a 
 _AMPLITUDE_OVER_RMS = 0.886  # of developed speckle
 _BRIGHTEST = 30.0  # times the local level, which bounds what a wire does to a window
 _FLOOR = 1e-3  # of the local power, below which only noise is left
+_STEP = 0.3  # deviation of ln brightness in a window that is half trusted. Speckle gives 0.15, and a 10 dB step 0.5
+_TRUST_POWER = 6  # so that trust falls from nearly 1 to nearly 0 between those two
+_OWN_WINDOWS = 3.0  # trusted windows around that weigh as much as an untrusted one's own answer
+_OF_A_STEP = 4.0  # the most that a step takes off a logit; a very sparse lesion is uneven too, and takes far more
 _OF_WINDOW = 3  # features: ln of the samples per cell along each axis, and of the window's size
 _OBSERVED_EVERY = 4
 _TINY = 1e-12
@@ -105,6 +109,27 @@ def _window_sums(values: Tensor, window: tuple[int, int], stride: tuple[int, int
 
 def _fitted(window: tuple[int, int], places: Tensor) -> tuple[int, int]:
     return min(window[0], places.shape[2]), min(window[1], places.shape[3])
+
+
+def _trust(frames: Batch, echoes: Tensor, window: tuple[int, int]) -> Tensor:
+    """(batch, 1, rows, columns) for each window: 1 if it is evenly bright, and near 0 if it spans a border."""
+    around = partial(functional.avg_pool2d, kernel_size=3, stride=1, padding=1)
+    amplitude = _by_place((magnitude(frames["signal"]) * frames["valid"])[:, None])
+    level = (around(amplitude) / (around(echoes) + _TINY) + _TINY).log()
+    moments = _window_sums(torch.cat([echoes, echoes * level, echoes * level.square()], 1), window, (1, 1))
+    mean, square = (moments[:, 1:] / (moments[:, :1] + _TINY)).chunk(2, 1)
+    deviation = (square - mean.square()).clamp(min=0).sqrt()
+    return 1 / (1 + (deviation / _STEP) ** _TRUST_POWER)
+
+
+def _across_borders(logits: Tensor, trust: Tensor) -> Tensor:
+    """A step of brightness looks like sparseness, so a window that spans one leans on those on either side of it."""
+    reach = (_WINDOW[0] // 2 + 1, _WINDOW[1] // 2 + 1)
+    padded = functional.pad(torch.cat([logits * trust, trust], 1), (reach[1], reach[1], reach[0], reach[0]))
+    total, weight = _window_sums(padded, (2 * reach[0] + 1, 2 * reach[1] + 1), (1, 1)).chunk(2, 1)
+    # The windows around can speak for this one only as far as they are themselves trusted.
+    borrowed = (1 - trust) * weight / (weight + _OWN_WINDOWS)
+    return logits + borrowed * (total / (weight + _TINY) - logits).clamp(0, _OF_A_STEP)
 
 
 class _Reading(NamedTuple):
@@ -214,10 +239,11 @@ class LocalDensityNet(FrameClassifier):
         # With a single window there is nothing else to average over, and little to compute.
         logits = over_flips(of_windows, frames) if window == echoes.shape[2:] else of_windows(frames)
         is_known = _window_sums(echoes, window, (1, 1)) >= _FEWEST_PLACES
+        logits = _across_borders(logits[:, None], _trust(frames, echoes, window) * is_known)
 
         # Near the frame's borders a window stops, and serves the places beyond its centre too.
         sides = ((window[1] - 1) // 2, window[1] // 2, (window[0] - 1) // 2, window[0] // 2)
-        sums = functional.pad(torch.cat([logits[:, None] * is_known, is_known], 1), sides, mode="replicate")
+        sums = functional.pad(torch.cat([logits * is_known, is_known], 1), sides, mode="replicate")
         sums = functional.avg_pool2d(sums, 3, stride=1, padding=1)  # since windows have sharp edges
         total, known = functional.interpolate(sums, scale_factor=_STRIDE, mode="bilinear").unbind(1)
         return (total / known)[:, :depth, :lines]
