@@ -46,7 +46,7 @@ OF_SPECKLE = ["patch_statistics", "parametric_maps", "scan_maps", "fit_distribut
 NO_SPECKLE = {"zeros": 0 * GOOD, "constant": 0 * GOOD + 7, "negative": -GOOD}
 ODD = {
     "tiny": GOOD[:2, :2],
-    "one line": GOOD[:, :1],
+    "one line": GOOD.reshape(-1, 1),
     "two values": GOOD > 1,
     "four axes": GOOD.reshape(2, 2, 16, 40),
     "huge": GOOD * 1e300,

@@ -85,6 +85,11 @@ def test_alpha_is_covered_and_the_model_makes_it_better():
     assert (set(best.method), set(alone.method)) == ({"posterior with maps"}, {"posterior"})
 
 
+def test_a_networks_m_keeps_its_own_error_however_large_the_region():
+    row = one(Scan(speckle((4, 400, 150), cell=(5, 2.5))), M, model="maps")
+    assert row.low < 1 < row.high and row.high - row.low < 0.15
+
+
 def test_a_coherent_part_is_found_against_the_prior():
     table = measure(Scan(hk((300, 200), alpha=2, k=2), "envelope"), None, [ALPHA, "hk_k", "hk_sigma", "hk_eps"])
     np.testing.assert_allclose(table.value, [np.log10(2), 2, 1, 2], atol=0.06)

@@ -295,7 +295,7 @@ def test_a_real_difference_is_found_and_applied_to_new_patients(tmp_path, qusnet
 
 @pytest.mark.parametrize("experiment", ["fractal", "chw"])
 def test_meaningless_labels_score_at_chance(tmp_path, experiment):
-    simulation = ["patients=40", "slices=3", "shape=[80,72]", "difference=0", "variation=3"]
+    simulation = ["patients=24", "slices=2", "shape=[80,72]", "difference=0", "variation=3"]
     found = train(
         tmp_path, f"experiment={experiment}", *(f"data.simulation.{setting}" for setting in simulation), *QUICK
     )

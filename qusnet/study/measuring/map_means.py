@@ -28,11 +28,15 @@ class MapMean:
     def value(self) -> float:
         return self.total / self.count if self.count else math.nan
 
-    def estimate(self, windows: float, quantity: Quantity) -> Estimate:
-        """With a 90% interval from the map's own scatter, for a region that is worth so many independent `windows`."""
+    def estimate(self, windows: float, quantity: Quantity, shared_margin: float = 0.0) -> Estimate:
+        """With a 90% interval from the map's own scatter, for a region that is worth so many independent `windows`.
+
+        The `shared_margin` is for errors that all the windows have in common.
+        """
         if not self.count:
             return UNKNOWN
         variance = max(self.squares / self.count - self.value**2, 0)
         margin = float(special.stdtrit(max(windows, 1), 0.95)) * math.sqrt(variance / windows)
+        margin = math.hypot(margin, shared_margin)
         least, greatest = quantity.answers
         return Estimate(self.value, max(self.value - margin, least), min(self.value + margin, greatest))
