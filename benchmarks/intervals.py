@@ -1,4 +1,4 @@
-"""Whether intervals hold: python benchmarks/intervals.py [regions|outcomes...]. Each takes some minutes."""
+"""Whether intervals hold: python benchmarks/intervals.py [uniform|lesion|scatterers|outcomes...], minutes each."""
 
 import random
 import sys
@@ -86,7 +86,8 @@ def scatterer_cases() -> Iterator[Case]:
         density = 10 ** np.interp(number, [0, PHANTOMS - 1], LOG10_ALPHA) / 1.6
         extent = {"top": 0.75 * probe.focus, "height": 0.5 * probe.focus, "width": 1.2 * probe.focus}
         phantom = Phantom(probe, **extent, slab=None, density=density, snr=40, gain_control=True)
-        rf, maps = phantom.scan(Streams([key_of(number, frame) for frame in range(FRAMES_OF_PHANTOM)]))
+        scans = [phantom.scan(Streams([key_of(number, frame)])) for frame in range(FRAMES_OF_PHANTOM)]
+        rf, maps = torch.cat([frame for frame, _ in scans]), scans[0][1]
         envelopes = abs(signal.hilbert(rf.numpy(), axis=1))
         for index, (cells, frames) in enumerate(SIZES):
             region = square(rf.shape[1:], phantom.field().cell, cells)
@@ -94,6 +95,9 @@ def scatterer_cases() -> Iterator[Case]:
             starts = range(index, FRAMES_OF_PHANTOM, 15) if frames == 1 else (0, VOLUME)
             for start in starts:
                 yield Case(qusnet.Scan(rf[start : start + frames]), region, (cells, frames), truth)
+
+
+CASES = {"uniform": partial(hk_cases, False), "lesion": partial(hk_cases, True), "scatterers": scatterer_cases}
 
 
 def errors(case: Case) -> Iterator[dict]:
@@ -114,13 +118,12 @@ def errors(case: Case) -> Iterator[dict]:
             }
 
 
-def regions() -> None:
+def regions(kinds: list[str]) -> None:
     methods = [f"{ALPHA} {method}" for method in ("best", "posterior", "xu")] + [f"{M} best"]
     print("| Speckle | Cells | RMSE:", " | ".join(methods), "| Covered, of all (sparse, dense): alpha | m |")
     print("|---" * 8 + "|")
-    kinds = {"Uniform": partial(hk_cases, False), "Lesion": partial(hk_cases, True), "Scatterers": scatterer_cases}
-    for kind, cases in kinds.items():
-        found = pd.DataFrame(error for case in cases() for error in errors(case))
+    for kind in kinds:
+        found = pd.DataFrame(error for case in CASES[kind]() for error in errors(case))
         for (cells, frames), of_size in found.groupby("size"):
             by_method = of_size.groupby("method")
             rmse = by_method.error.agg(lambda error: f"{np.sqrt(np.mean(error**2)):.3f}")[methods]
@@ -175,6 +178,8 @@ def outcomes() -> None:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    for case in (regions, outcomes):
-        if case.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            case()
+    wanted = sys.argv[1:] or [*CASES, "outcomes"]
+    if kinds := [kind for kind in CASES if kind in wanted]:
+        regions(kinds)
+    if "outcomes" in wanted:
+        outcomes()

@@ -13,6 +13,8 @@ from scipy import ndimage
 
 import qusnet
 from qusnet import InputError, Scan, measure
+from qusnet.simulate.random import Streams
+from qusnet.simulate.tissue import correlated_hk
 from qusnet.stats.catalogue import catalogue
 from qusnet.stats.frame_pairs import octaves_of
 from qusnet.study.measuring.plan import MeasurePlan
@@ -76,12 +78,12 @@ def test_intervals_of_m_cover_rayleigh_speckle(size):
 
 
 def test_alpha_is_covered_and_the_model_makes_it_better():
-    shape = (150, 100)
-    scan, labels = Scan(hk(shape, alpha=15), "envelope"), tiles(shape, (12, 12), gap=12)
+    shape, truth = (400, 200), 1.0
+    scan = Scan(correlated_hk(Streams([0]), torch.full((1, *shape), truth), k=0.0, cell=(4, 2.5)))
+    labels = tiles(shape, (50, 30), gap=8)
     best, alone = (measure(scan, labels, ALPHA, estimator=estimator) for estimator in ("best", "posterior"))
-    truth = np.log10(15)
-    assert ((best.low < truth) & (best.high > truth)).mean() > 0.75
-    assert np.mean((best.value - truth) ** 2) < np.mean((alone.value - truth) ** 2)
+    assert ((best.low < truth) & (best.high > truth)).mean() > 0.8
+    assert np.mean((best.value - truth) ** 2) < 0.8 * np.mean((alone.value - truth) ** 2)
     assert (set(best.method), set(alone.method)) == ({"posterior with maps"}, {"posterior"})
 
 

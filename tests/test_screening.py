@@ -121,6 +121,13 @@ def test_what_rounding_distorts_is_left_out(kind, step):
     np.testing.assert_allclose(np.nanmedian(by_depth[answered], 1), 1, atol=0.15)
 
 
+@pytest.mark.parametrize("cell", [(5, 2), (9, 2.5), (14, 3)])
+def test_an_envelope_that_fades_into_its_steps_keeps_its_bright_part(cell):
+    envelope = np.round(abs(speckle((900, 120), cell)) * 50 * 0.015 ** (np.arange(900)[:, None] / 900))
+    has_echo = Scan(envelope.astype(np.uint8)).survey.is_valid[0].float()
+    assert has_echo[:450].mean() > 0.98 and has_echo[750:].mean() < 0.02
+
+
 @pytest.mark.parametrize("lines", [[0, 17, 18, 60], list(range(3, 120, 8))])
 @pytest.mark.parametrize("decibels", [-35, -9])
 def test_dead_lines_are_flagged_and_spoil_nothing(lines, decibels):

@@ -17,8 +17,9 @@ SPEARMAN = "spearman"
 _SYMMETRIC = ("accuracy", "balanced_accuracy")
 _OF_ONE_CLASS = ("sensitivity", "precision", "dice")
 # Out of fold, each patient also trains the models that score the others, so a chance likeness of two patients counts
-# twice. On meaningless labels that nearly doubles a score's variance.
-_OUT_OF_FOLD = 1.9
+# twice. On meaningless labels that about doubles a score's variance; less with few patients, whose
+# scores soon meet their limits.
+_OUT_OF_FOLD, _FEW_PATIENTS = 1.1, 6
 
 Inflation = Callable[[str], float]
 """By a score's name: its variance over what as many independent cases would give."""
@@ -160,7 +161,11 @@ def _of_scale(scale: Scale, cases: Scored, draws: int, of_folds: float) -> Score
 
     count, patients = len(cases.labels), len(set(cases.patients))
     ranked = _for_ranking(cases) if of_folds > 1 else cases.logits
-    estimates = {SPEARMAN: rank_correlation(spearman(cases.labels, ranked), patients, of_folds)}
+    rho = rank_correlation(spearman(cases.labels, ranked), patients)
+    # Folds widen rho mostly downwards: a model that has found nothing leans away from the patient left out.
+    if of_folds > 1:
+        rho = rho._replace(high=max(rho.high, 0.0))
+    estimates = {SPEARMAN: rho}
     bounds = bootstrap(errors_of, cases.patients, draws)
     estimates |= {name: Estimate(value, *bounds[name]) for name, value in errors_of(np.arange(count)).items()}
 
@@ -176,7 +181,8 @@ def scorecard(
     outcome: Classes | Scale, matrix: FeatureMatrix, logits: NDArray, draws: int, out_of_fold: bool = True
 ) -> Scorecard:
     """Of (slices,) logits or values. They come from leaving one patient out, unless one fixed model gave them all."""
-    of_folds = _OUT_OF_FOLD if out_of_fold else 1.0
+    patients = len(set(matrix.patients))
+    of_folds = 1 + _OUT_OF_FOLD * max(1 - _FEW_PATIENTS / patients, 0) if out_of_fold else 1.0
 
     def scores(cases: Scored) -> Scores:
         if isinstance(outcome, Scale):

@@ -28,6 +28,8 @@ _FEWEST_BLOCKS = WINDOW[0] * WINDOW[1] / 3  # of valid samples in a window that 
 # The power that a converter's steps count as, over a step squared. Rounding adds only a sixth to the signal's, but it
 # also empties the nulls of the speckle, on which logarithmic moments rest.
 _ROUNDING = {"rf": 0.5, "iq": 3.0, "envelope": 2.0}
+_RESOLVED = 16  # times that power, above which an envelope's steps no longer make neighbours look alike
+_RESOLVED_BLOCK = (32, 8)  # samples
 
 _CLUTTER = 1e-3  # of the power of the tissue all around, which side lobes and reverberation put into fluid
 _POCKET = 0.03  # of that power; in anything brighter, clutter does not matter
@@ -38,6 +40,13 @@ _NOISE_BLOCKS = (9, 9)  # over which the user's frames of noise are averaged
 
 def _scaled(signal: Tensor, unit: float) -> Tensor:
     return (signal * (1 / unit)).to(torch.complex64 if signal.is_complex() else torch.float32)
+
+
+def _well_resolved(envelope: Tensor, rounding: float) -> Tensor:
+    """Zero where it fades into a few steps, unless all of it does. Equal samples there would pass for the best echo."""
+    blocks = Blocks(_RESOLVED_BLOCK, (envelope.shape[1], envelope.shape[2]))
+    is_resolved = blocks.means(envelope.square()) > _RESOLVED * rounding
+    return envelope * blocks.repeated(is_resolved) if is_resolved.any() else envelope
 
 
 def _patches(of_blocks: Tensor, of_windows: Tensor, least: float) -> Tensor:
@@ -85,8 +94,9 @@ class Screen:
     def of(cls, signal: Tensor, kind: str, step: float, min_snr: float, noise: Prepared | None) -> "Screen":
         """From some (frames, depth, lines) samples of a scan of that `kind`, whose converter has that `step`."""
         unit = float(magnitude(signal[:, ::_THINNING]).double().mean()) or 1.0
-        echoes = echo_likeness(_scaled(signal, unit), is_rf=kind == "rf")
-        return cls(echoes, unit, kind == "rf", min_snr, _ROUNDING[kind] * (step / unit) ** 2, noise)
+        scaled, rounding = _scaled(signal, unit), _ROUNDING[kind] * (step / unit) ** 2
+        echoes = echo_likeness(_well_resolved(scaled, rounding) if kind == "envelope" else scaled, is_rf=kind == "rf")
+        return cls(echoes, unit, kind == "rf", min_snr, rounding, noise)
 
     def _measured_power(self, noise: Prepared, blocks: Blocks) -> Tensor:
         """(1, rows, columns)."""

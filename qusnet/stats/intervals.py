@@ -71,12 +71,12 @@ def mean_of(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(value, value - down, value + up)
 
 
-def rank_correlation(rho: float, count: float, inflation: float = 1.0) -> Estimate:
-    """Spearman's, by Fisher's z with Bonett and Wright's variance times `inflation`."""
+def rank_correlation(rho: float, count: float) -> Estimate:
+    """Spearman's, by Fisher's z with Bonett and Wright's variance."""
     if count <= 3 or math.isnan(rho):
         return Estimate(rho, -1, 1)
     # A perfect order counts as one with a pair of neighbours swapped, since z has no value at 1.
     greatest = 1 - 12 / (count * (count**2 - 1))
     z = math.atanh(min(max(rho, -greatest), greatest))
-    margin = _Z * math.sqrt(inflation * (1 + rho**2 / 2) / (count - 3))
+    margin = _Z * math.sqrt((1 + rho**2 / 2) / (count - 3))
     return Estimate(rho, min(math.tanh(z - margin), rho), max(math.tanh(z + margin), rho))

@@ -22,7 +22,8 @@ from qusnet.study.measuring.speckle import Speckle
 ESTIMATORS = ("best", "posterior", "xu")
 """Of the HK parameters: the posterior that starts from the `maps` model, that of the samples alone, or XU."""
 _K_PRIOR = (-2.0, 3.0)  # k is 0 with a chance of 2 in 5, as in most tissue, and otherwise up to 3
-_RAISED_BY_COHERENCE = (ALPHA, "hk_alpha")  # if a weak one goes unseen, so their lower bounds do not count on k = 0
+_RAISED_BY_COHERENCE = (ALPHA, "hk_alpha")  # where a weak coherent part goes unseen
+_COHERENT_WEIGHT = 6  # of draws with k above 0, for the lower bounds of those: k is then 0 with a chance of 1 in 10
 _OF_THE_LAW = 0.013  # deviation in log10 alpha that no number of samples removes: scatterers only nearly follow HK
 _MEDIAN_AND_BOUNDS = (0.5, 0.05, 0.95)
 
@@ -116,7 +117,8 @@ class Estimator:
     def _of_posterior(self, name: str) -> Measured:
         values = _OF_DRAWS[name](self._draws)
         estimate = Estimate(*values.quantile(values.new_tensor(_MEDIAN_AND_BOUNDS), interpolation="nearest").tolist())
-        if name in _RAISED_BY_COHERENCE and (coherent := values[self._draws.k > 0]).numel():
-            estimate = estimate._replace(low=min(estimate.low, float(coherent.quantile(_MEDIAN_AND_BOUNDS[1]))))
+        if name in _RAISED_BY_COHERENCE:
+            weighted = values.repeat_interleave(torch.where(self._draws.k > 0, _COHERENT_WEIGHT, 1))
+            estimate = estimate._replace(low=min(estimate.low, float(weighted.quantile(_MEDIAN_AND_BOUNDS[1]))))
         method = "posterior" if self._opinion is None else "posterior with maps"
         return Measured(estimate, method, self._effective_for_alpha)
