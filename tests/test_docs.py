@@ -12,6 +12,7 @@ from qusnet.stats.catalogue import STATISTICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHRUNK = ["data.train=64", "data.val=32", "data.test=32", "trainer.max_epochs=1"]
+FEW_DRAWS = ["model.validation.permutations=4", "model.validation.bootstrap=20", "model.validation.folds=[3]"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,6 +34,7 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, qusnet_comm
         for line in block.splitlines() if not language else ():
             _, *arguments = shlex.split(line.replace("python train.py", "qusnet train"), comments=True)
             arguments += SHRUNK * ("experiment=smoke" in arguments)
+            arguments += FEW_DRAWS * bool({"experiment=chw", "experiment=measured"} & set(arguments))
             if line.startswith(("qusnet", "python train.py")):
                 status, _, error = qusnet_command(*arguments)
                 assert not status, (line, status, error)

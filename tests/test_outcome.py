@@ -276,12 +276,11 @@ def test_features_that_only_identify_the_patient_score_at_chance(head):
 
 @pytest.mark.parametrize("experiment", ["fractal", "chw"])
 def test_a_real_difference_is_found_and_applied_to_new_patients(tmp_path, qusnet_command, experiment):
-    qusnet_command("simulate", "cohort", "--patients", 10, "--seed", 5, "--out", tmp_path / "new")
+    qusnet_command("simulate", "cohort", "--patients", 10, "--slices", 2, "--seed", 5, "--out", tmp_path / "new")
     table = tmp_path / "new/cohort.csv"
     table.write_text(table.read_text().replace("mask.npz,patient", "mask.npz,=other"))
-    found = train(
-        tmp_path / "run", f"experiment={experiment}", "data.simulation.patients=24", f"data.test_cohort={table}", *QUICK
-    )
+    data = ["data.simulation.patients=16", "data.simulation.slices=2", f"data.test_cohort={table}"]
+    found = train(tmp_path / "run", f"experiment={experiment}", *data, *QUICK)
     assert found["test/auc"] > 0.9 and found["holdout/auc"] > 0.85 and found["test/permutation_p"] == 1 / 25
     assert "non-responder" in (tmp_path / "run/report.html").read_text()
 

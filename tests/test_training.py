@@ -254,16 +254,23 @@ def test_a_run_that_stops_within_its_warm_up_resumes_to_the_same_weights(tmp_pat
     assert_same(stopped["state_dict"], whole["state_dict"])
 
 
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    return folder, train(folder, *WATCHED)
+
+
 @pytest.mark.parametrize(
     "step", [13, 25, 60], ids=["within the first stage", "between stages", "within the last stage"]
 )
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path, train_process, step):
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, train_process, undisturbed, step):
     killed = train_process(
         *WATCHED, f"hydra.run.dir={tmp_path / 'killed'}", "trainer.accelerator=cpu", KILL_AT=str(step)
     )
     assert killed.wait(200) == -signal.SIGKILL
-    assert train(tmp_path / "killed", f"resume={tmp_path / 'killed'}") == train(tmp_path / "whole", *WATCHED)
-    assert_same(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
+    whole, metrics = undisturbed
+    assert train(tmp_path / "killed", f"resume={tmp_path / 'killed'}") == metrics
+    assert_same(weights(tmp_path / "killed"), weights(whole))
     assert not list(tmp_path.rglob(".partial-*"))
 
 
