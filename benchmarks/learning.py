@@ -102,6 +102,7 @@ def inference(scale: float, device: str = "cpu") -> Iterator[Row]:
 
 def density(scale: float, device: str = "cpu") -> Iterator[Row]:
     """On a frame of RF with 7 samples and 2.6 lines per cell."""
+    keep_freed_memory()
     depth = max(round(2048 * scale), 128)
     parts = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, depth, 256)), (0, 3, 1.1))
     carrier = 0.4 * math.pi * np.arange(depth)[:, None]

@@ -122,4 +122,5 @@ class Refocus(nn.Module):
         to_imaginary = torch.stack([imaginary, real], 1)
         parts = torch.view_as_real(signal).movedim(3, 1)  # (batch, 2, depth, lines)
         filtered = functional.conv2d(parts, torch.cat([to_real, to_imaginary]), padding="same").float()
-        return filtered.contiguous().square().unflatten(1, (2, self.filters)).sum(1)
+        in_phase, quadrature = filtered.chunk(2, 1)
+        return torch.addcmul(in_phase * in_phase, quadrature, quadrature)
