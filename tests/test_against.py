@@ -42,7 +42,7 @@ def test_two_groups():
 def test_a_cut_off_is_judged_on_other_patients():
     """Chosen and judged on the same 20 patients, it would reach about 0.65 on noise."""
     found = []
-    for values in np.random.default_rng(0).normal(size=(20, 20)):
+    for values in np.random.default_rng(0).normal(size=(30, 20)):
         answer = against(table_of(np.arange(20) % 2, values), "x", positive=1)
         found += [statistic(answer, "sensitivity").value, statistic(answer, "specificity").value]
     assert np.mean(found) == pytest.approx(0.5, abs=0.06)
