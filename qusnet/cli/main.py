@@ -53,7 +53,8 @@ def command() -> NoReturn:
             raise
         print(stop.code, file=sys.stderr)  # training ends so on bad input, since Hydra would bury an exception
         status = 1
-    gc.freeze()
+    if "triton" not in sys.modules:  # which would print each of its frozen objects as a leak
+        gc.freeze()
     sys.exit(status)
 
 
