@@ -31,6 +31,8 @@ VOLUME = 20  # frames
 SIZES = [(30, 1), (300, 1), (2000, 1), (2000, VOLUME)]  # cells in a frame, and frames
 MEDIA = 100  # for each size; half as many for volumes
 PHANTOMS, FRAMES_OF_PHANTOM = 24, 60
+FRAME_STEP = 15  # between a phantom's single frames, which gives each size about as many regions as MEDIA
+ALPHA_PER_DENSITY = 1.6  # roughly, at the focus; it only spreads the phantoms over LOG10_ALPHA
 LOG10_ALPHA = (-0.3, 1.6)
 DENSE_FROM = 0.65
 COHORTS = 300
@@ -83,7 +85,7 @@ def scatterer_cases() -> Iterator[Case]:
     for number in range(PHANTOMS):
         draw = random.Random(key_of("intervals", number))
         probe = PRESETS[draw.choice(["linear", "abdominal", "preclinical", "shifted"])]
-        density = 10 ** np.interp(number, [0, PHANTOMS - 1], LOG10_ALPHA) / 1.6
+        density = 10 ** np.interp(number, [0, PHANTOMS - 1], LOG10_ALPHA) / ALPHA_PER_DENSITY
         extent = {"top": 0.75 * probe.focus, "height": 0.5 * probe.focus, "width": 1.2 * probe.focus}
         phantom = Phantom(probe, **extent, slab=None, density=density, snr=40, gain_control=True)
         scans = [phantom.scan(Streams([key_of(number, frame)])) for frame in range(FRAMES_OF_PHANTOM)]
@@ -92,7 +94,7 @@ def scatterer_cases() -> Iterator[Case]:
         for index, (cells, frames) in enumerate(SIZES):
             region = square(rf.shape[1:], phantom.field().cell, cells)
             truth = {ALPHA: float(maps[ALPHA].numpy()[region].mean()), M: ensemble_m(envelopes[:, region.any(1)])}
-            starts = range(index, FRAMES_OF_PHANTOM, 15) if frames == 1 else (0, VOLUME)
+            starts = range(index, FRAMES_OF_PHANTOM, FRAME_STEP) if frames == 1 else (0, VOLUME)
             for start in starts:
                 yield Case(qusnet.Scan(rf[start : start + frames]), region, (cells, frames), truth)
 

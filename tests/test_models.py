@@ -189,7 +189,7 @@ def test_a_bright_lesions_border_and_the_arrays_ends_are_not_sparse(maps, densit
     scan = Scan(kind(speckle((900, 160), (7, 2.5)) * 10 ** ((decibels * (radius < 1) + ends) / 20)))
     probability, alpha = density.predict(scan)["p_fds"][0], maps.predict(scan)[ALPHA][0]
     for part in (abs(radius - 1) < 0.15, np.broadcast_to(ends < -5, radius.shape)):
-        assert probability[part].mean() > 0.65 and alpha[part].mean() > 1.2
+        assert probability[part].mean() > 0.7 and alpha[part].mean() > 1.2
 
 
 @pytest.mark.parametrize("kind", [rf_of, np.abs])

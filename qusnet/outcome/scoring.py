@@ -17,9 +17,9 @@ SPEARMAN = "spearman"
 _SYMMETRIC = ("accuracy", "balanced_accuracy")
 _OF_ONE_CLASS = ("sensitivity", "precision", "dice")
 # Out of fold, each patient also trains the models that score the others, so a chance likeness of two patients counts
-# twice. On meaningless labels that about doubles a score's variance; less with few patients, whose
-# scores soon meet their limits.
-_OUT_OF_FOLD, _FEW_PATIENTS = 1.1, 6
+# twice. On meaningless labels that about doubles a score's variance.
+_OUT_OF_FOLD = 1.1  # the share that is added to it, in a large cohort
+_FEW_PATIENTS = 6  # at which nothing is added, since the scores of so few soon meet their limits
 
 Inflation = Callable[[str], float]
 """By a score's name: its variance over what as many independent cases would give."""

@@ -24,7 +24,7 @@ from qusnet.study.measuring.sampler import Sampler, Turns
 from qusnet.study.measuring.view import RegionView
 
 _OPINION_FRAMES = 4  # the model's errors are mostly the same in every frame, so more would add little
-_OF_NETWORKS = {"nakagami_m": 0.06}  # 90% margins of a region's mean, as the `maps` model has them
+_SHARED_MARGINS = {"nakagami_m": 0.06}  # 90%, of a network's mean over any region; as measured for `maps`
 _OF_WINDOWS = ("entropy", "t_statistic", "t_statistic_moment", SIGNAL_TO_NOISE)
 
 
@@ -200,5 +200,5 @@ class RegionMeter:
         method = f"mean from {source.title}"
         if name + LOW in group.means and name + HIGH in group.means:
             return Measured(Estimate(*(group.means[name + ending].value for ending in ("", LOW, HIGH))), method)
-        windows, shared_margin = samples / source.footprint, _OF_NETWORKS.get(quantity, 0.0)
+        windows, shared_margin = samples / source.footprint, _SHARED_MARGINS.get(quantity, 0.0)
         return Measured(group.means[name].estimate(windows, described(quantity), shared_margin), method)
