@@ -1,6 +1,7 @@
 defaults:
   - _self_
-  - data: field_patches
+  - data: varied_patches
+  - probe: null
   - model: fused
   - augment: device
   - trainer: default

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from qusnet.scan.load import load_scan as load_scan
     from qusnet.scan.masks.load import load_mask as load_mask
     from qusnet.scan.scan import Scan as Scan
+    from qusnet.simulate.sheet_files import load_probe as load_probe
     from qusnet.stats.patches import patch_statistics as patch_statistics
     from qusnet.stats.posterior import hk_posterior as hk_posterior
     from qusnet.study.against.answer import against as against
@@ -36,6 +37,7 @@ _HOMES = {
     "hk_posterior": "stats.posterior",
     "load_mask": "scan.masks.load",
     "load_model": "mapping.model",
+    "load_probe": "simulate.sheet_files",
     "load_scan": "scan.load",
     "measure": "study.measure",
     "parametric_maps": "mapping.parametric",

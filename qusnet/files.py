@@ -14,6 +14,10 @@ from filelock import FileLock, Timeout
 
 from qusnet.errors import InputError
 
+_PACKAGE = Path(__file__).resolve().parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+"""Hydra's groups: inside the package in a wheel, and beside it in a checkout."""
+
 PARTIAL = ".partial-"
 """Starts the name of everything that is unfinished, and of the locks that show whether its writer is alive."""
 FILE_SCRATCH = f"{PARTIAL}????????-"

@@ -37,5 +37,7 @@ RUN_CONFIG = Format("run config", 2)
 RESULT = Format("result folder", 2)
 REGIONS = Format("file of regions", 1)
 """One that a person typed need not state it."""
+PROBE = Format("probe file", 1)
+"""Nor need this."""
 FEATURES = Format("texture feature", 1)
 """Raised whenever the definition of a feature changes."""

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 ALPHA = "hk_log10_alpha"
 DEFAULT_QUANTITIES = ("nakagami_m", ALPHA)
 """What is mapped or measured unless others are named."""
 P_FDS = "p_fds"
+DENSITY = "scatterer_density"
+"""Alpha over the beam's volume. See `is_uncounted`."""
 FLAGS = "flags"
 """The map of `qusnet.mapping.flags.Flag` bits."""
 SIGNAL_TO_NOISE = "signal_to_noise"
@@ -29,6 +32,7 @@ class Quantity:
         answers: What a network may answer: a little more than simulated scenes span, with amplitudes in units of the
             frame's mean. Anything beyond that is extrapolation.
         short: Its name within the names of training scores, if not its own.
+        least_ratio: Above 1, its colours are logarithmic and span at least this, so that a uniform map looks so.
     """
 
     label: str
@@ -37,6 +41,7 @@ class Quantity:
     limits: tuple[float, float] | None = None
     answers: tuple[float, float] = (-math.inf, math.inf)
     short: str = ""
+    least_ratio: float = 1.0
 
     @property
     def unit(self) -> str:
@@ -59,6 +64,7 @@ _M_LIMITS = (0.2, 1.4)  # developed speckle is 1, and tissue is seldom much abov
 QUANTITIES: dict[str, Quantity] = {
     P_FDS: Quantity("probability of fully developed speckle", limits=(0, 1), answers=(0, 1)),
     SIGNAL_TO_NOISE: Quantity("echo over noise", own_unit="dB", limits=(-10, 50)),
+    DENSITY: Quantity("effective scatterer density", own_unit="1/mm³", least_ratio=30),
     "snr": Quantity("SNR"),
     "skewness": Quantity("skewness"),
     "kurtosis": Quantity("kurtosis"),
@@ -107,6 +113,11 @@ QUANTITIES: dict[str, Quantity] = {
     "nig_lam": Quantity("NIG lambda"),
 }
 _BOUNDS = {LOW: "5% bound", HIGH: "95% bound"}
+
+
+def is_uncounted(low: Any, high: Any) -> Any:
+    """Where densities with those bounds are too sparse or too developed to count, so that a value is only a bound."""
+    return (low == 0) | (high == math.inf)
 
 
 def bounded_by(name: str) -> str:

@@ -3,8 +3,8 @@ _target_: qusnet.training.data.SimulatedData
 source:
   _target_: qusnet.simulate.patches.FieldPatches
   _partial_: true
-  probe: paper
-  depths: [0.012, 0.042]  # metres
+  probe: ${oc.select:probe,paper}
+  depths: null  # in metres; by default a probe file's own, and otherwise [0.012, 0.042]
   slab: 0.001
   densities: [2, 16]  # scatterers per focal resolution cell: sparse, dense
   snr: null  # dB

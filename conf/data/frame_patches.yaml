@@ -3,6 +3,7 @@ _target_: qusnet.training.data.SimulatedData
 source:
   _target_: qusnet.simulate.frames.labelled.FramePatches
   _partial_: true
+  probe: ${oc.select:probe,null}  # random scanners by default
   size: [36, 28]
   sparse: [1, 3.5]  # scatterers per focal resolution cell
   dense: [10, 24]

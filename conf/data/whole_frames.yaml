@@ -3,6 +3,7 @@ _target_: qusnet.training.data.SimulatedData
 source:
   _target_: qusnet.simulate.frames.source.WholeFrames
   _partial_: true
+  probe: ${oc.select:probe,null}  # random scanners by default
   shape: [192, 128]
   independent: 0.25
   envelope: 0.18

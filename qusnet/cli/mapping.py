@@ -41,6 +41,7 @@ def register(commands: Any) -> None:
         help=f"default without --model: {','.join(DEFAULT_QUANTITIES)}",
     )
     parser.add_argument("--model", metavar="A,B", help="density, maps, run directories or model files")
+    shared.add_probe(parser, "which adds scatterers per cubic millimetre")
     parser.add_argument(
         "--window", metavar="SIZE", help="as 3mm, 3x2mm, 8cells, 3pulses or 128x16 samples (default: 10cells)"
     )
@@ -106,12 +107,13 @@ def _map_into(folder: Path, entry: "Entry", mapping: "ScanMapping", inputs: list
     options = mapping.options
     scan, mask = entry.open()
     with entry.blamed():
-        key = mapping.key_of(scan, mask) if entry.where else None
+        probe = mapping.probe_for(entry)
+        key = mapping.key_of(scan, mask, probe) if entry.where else None
         earlier = read_record(folder) if key and not options.overwrite else None
         if earlier and earlier.get("key") == key and not earlier.get("unfinished"):
             return
         with shared.result(options, "map", inputs, folder) as draft:
-            mapping.write(entry.scan, scan, mask, draft)
+            mapping.write(entry.scan, scan, mask, probe, draft)
             draft.record |= {"key": key} if key else {}
 
 

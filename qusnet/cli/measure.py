@@ -27,6 +27,7 @@ def register(commands: Any) -> None:
         help=f"default without --model: {','.join(DEFAULT_QUANTITIES)}",
     )
     parser.add_argument("--model", metavar="A,B", help="models whose maps are averaged, such as density")
+    shared.add_probe(parser, "which adds scatterers per cubic millimetre")
     parser.add_argument("--per-frame", action="store_true", help="give each frame its own rows")
     parser.add_argument("--estimator", type=str.lower, default="best", help="of HK parameters: best, posterior or xu")
     parser.add_argument(
@@ -58,12 +59,14 @@ def _plan(options: argparse.Namespace) -> "MeasurePlan":
         options.window, exponent=options.exponent, compensate=options.compensate, reference=shared.reference_of(options)
     )
     models = shared.models_of(options.model)
-    return MeasurePlan.checked(options.parameters, models, options.estimator, options.per_frame, windows)
+    probe = shared.probe_of(options)
+    return MeasurePlan.checked(options.parameters, models, options.estimator, options.per_frame, windows, probe)
 
 
 def run(options: argparse.Namespace) -> None:
     from qusnet.arrays import pick_device
-    from qusnet.report.measurements import write_measurements
+    from qusnet.report.measurements import bounds_note, write_measurements
+    from qusnet.simulate.sheet_files import stated
     from qusnet.study.cohorts import entries_of, input_files
     from qusnet.study.measuring.table import measure_entries
 
@@ -87,6 +90,8 @@ def run(options: argparse.Namespace) -> None:
             answer = against(found.table, options.against, **question)
         write_measurements(found, answer, draft.folder, f"Measurements: {options.source.name}", options.figures)
         draft.record |= {"models": plan.digests, "failures": found.failures}
+        if plan.probe:
+            draft.record |= {"probe": stated(plan.probe)}
         if answer:
             draft.record |= {"answer": answer.sentence, "notes": answer.notes}
 
@@ -97,5 +102,7 @@ def run(options: argparse.Namespace) -> None:
             name for name in ("scan", "region", "frame", "quantity", "value", "low", "high") if name in found.table
         ]
         print(found.table[shown].to_string(index=False, float_format="{:.4g}".format))
+    if note := bounds_note(found.table):
+        print(note)
     print(f"Report: {(options.out / 'report.html').resolve()}")
     shared.check_none_failed(found.failures, entries)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qusnet.mapping.model import Model
     from qusnet.results import Draft
     from qusnet.scan.scan import Scan
+    from qusnet.simulate.sheet import Sheet
 
 _FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "variable": (str, "the array to read, from a file that has several"),
@@ -30,6 +31,7 @@ _FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "radius": (None, "radius of curvature of a curvilinear probe"),
     "angle_step": (None, "angle between lines, as 0.005 or 0.3deg; for phased arrays"),
     "slice_pitch": (None, "distance between frames, which makes them a volume"),
+    "transmit_focus": (None, "depth of the transmit focus, for scatterer density"),
     "min_snr": (in_decibels, "leave out echoes fewer dB above the noise than this (default: 5); off keeps all"),
     "noise_scan": (Path, "frames of noise alone, recorded with the same settings"),
     "recorded_every": (int, "only every X-th line was recorded, and the rest interpolated"),
@@ -95,6 +97,16 @@ def add_cache(parser: argparse.ArgumentParser) -> None:
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where results go")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier result of this command")
+
+
+def add_probe(parser: argparse.ArgumentParser, purpose: str, required: bool = False) -> None:
+    parser.add_argument("--probe", required=required, metavar="NAME|FILE", help=f"a probe or its YAML file, {purpose}")
+
+
+def probe_of(options: argparse.Namespace) -> "Sheet | None":
+    from qusnet.simulate.sheet_files import load_probe
+
+    return load_probe(options.probe) if options.probe else None
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

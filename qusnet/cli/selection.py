@@ -51,7 +51,7 @@ def _frames(text: str) -> tuple[int, int]:
     return int(first), int(last) - int(first)
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser, compensates: bool = True) -> None:
     group = parser.add_argument_group(
         "regions and frames", "Shapes are in mm on the picture's axes, or end in samples."
     )
@@ -71,7 +71,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--mask-depth-axis", type=int, metavar="N", help="the mask's depth axis as stored, from 0")
     group.add_argument("--drawn-on", metavar="WHAT", help="picture (qusnet's b_mode.png) or samples, if both would fit")
     group.add_argument("--frames", type=_frames, metavar="A:B", help="only frame A, or frames A to B-1, counted from 0")
-    group.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave gain and shading in")
+    if compensates:
+        group.add_argument("--no-compensate", dest="compensate", action="store_false", help="leave gain and shading in")
 
 
 def entry_of(path: Path, options: argparse.Namespace) -> "Entry":

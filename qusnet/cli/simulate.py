@@ -1,6 +1,7 @@
 """qusnet simulate"""
 
 import argparse
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,19 +15,22 @@ if TYPE_CHECKING:
 # A phantom's default sizes are in focal depths, so that they suit any probe.
 _SIZES = {"top": 0.4, "height": 1.2, "width": 1.2, "slab": 0.04, "diameter": 0.48}
 _PROBE_OPTIONS = ("attenuation", "aberration")
+_PROBE_HELP = "a YAML file or a shipped probe; or paper, shifted, linear, abdominal, preclinical or random"
 _PHANTOM_HELP = {
     "density": "scatterers per focal resolution cell (default: 16)",
+    "scatterers": "effective scatterers per cubic millimetre, in place of --density",
     "inclusion": "density of a round inclusion (default: none)",
     "diameter": f"of the inclusion (default: {_SIZES['diameter']} of the focal depth)",
     "contrast": "brightness of the inclusion in dB (default: 0)",
     "top": f"depth of the first sample, as 10mm (default: {_SIZES['top']} of the focal depth)",
     "height": f"default: {_SIZES['height']} focal depths",
     "width": f"default: {_SIZES['width']} focal depths",
-    "slab": f"thickness in elevation (default: {_SIZES['slab']} focal depths)",
+    "slab": f"thickness in elevation (default: {_SIZES['slab']} focal depths; all of a real probe's beam)",
     "k": "coherent amplitude over the diffuse sigma (default: 0)",
     "snr": "in dB at the top (default: no noise)",
     "clip": "converter limit over the RF's rms (default: none)",
     "attenuation": "in dB/cm/MHz (default: the probe's)",
+    "focus": "depth of the transmit focus, for a probe's file (default: its own, or else its lens's)",
     "aberration": "rms phase error in radians (default: the probe's)",
 }
 
@@ -41,7 +45,7 @@ def register(commands: Any) -> None:
 
 def _add_phantom(kinds: Any) -> argparse.ArgumentParser:
     phantom = kinds.add_parser("phantom", help="Field-style RF of point scatterers")
-    phantom.add_argument("--probe", default="paper", help="paper, shifted, linear, abdominal, preclinical or random")
+    phantom.add_argument("--probe", default="paper", metavar="NAME|FILE", help=_PROBE_HELP)
     phantom.add_argument("--frames", type=shared.count, default=1, help="independent frames (default: 1)")
     phantom.add_argument("--gain-control", action="store_true", help="make up for the attenuation")
     for name, text in _PHANTOM_HELP.items():
@@ -78,17 +82,29 @@ def _add_cohort(kinds: Any) -> argparse.ArgumentParser:
     return cohort
 
 
-def _probe_of(options: argparse.Namespace) -> "Probe":
+def _probe_and_sizes(options: argparse.Namespace) -> tuple["Probe", dict[str, Any]]:
+    """A real probe scans its own depths, no further than its array reaches, with a phantom thicker than its beam."""
     import random
 
-    from qusnet.simulate.probe import preset, random_probe
+    from qusnet.simulate.probe import PRESETS, random_probe
+    from qusnet.simulate.sheet_files import load_probe
 
-    probe = random_probe(random.Random(options.seed)) if options.probe == "random" else preset(options.probe)
-    for name in _PROBE_OPTIONS:
-        value = getattr(options, name)
-        if value is not None:
-            probe = replace(probe, **{name: value})
-    return probe
+    name = options.probe.lower()
+    if name in (*PRESETS, "random") and not options.focus:
+        probe = random_probe(random.Random(options.seed)) if name == "random" else PRESETS[name]
+        sizes: dict[str, Any] = {name: share * probe.focus for name, share in _SIZES.items()}
+        return probe, sizes | ({"slab": None} if options.scatterers else {})
+    sheet = load_probe(options.probe)
+    if options.focus:
+        sheet = replace(sheet, foci=(options.focus,))
+    probe, (top, bottom) = sheet.probe, sheet.depth_range
+    reach = math.inf if sheet.array == "phased" else sheet.width * probe.pitch / probe.line_spacing(0)
+    width = min(_SIZES["width"] * probe.focus, reach)
+    diameter = min(_SIZES["diameter"] * probe.focus, width / 2)
+    sizes = {"top": top, "height": bottom - top, "width": width, "slab": None, "diameter": diameter}
+    if sheet.snr and options.gain_control and not (options.top or options.height):  # which is how it was measured
+        sizes["snr"] = sheet.snr
+    return probe, sizes
 
 
 def _write_phantom(options: argparse.Namespace, folder: Path) -> None:
@@ -96,10 +112,12 @@ def _write_phantom(options: argparse.Namespace, folder: Path) -> None:
     from qusnet.simulate.export import write_phantom
     from qusnet.simulate.phantom import Phantom
 
-    probe = _probe_of(options)
-    settings: dict[str, Any] = {name: share * probe.focus for name, share in _SIZES.items()}
+    if options.scatterers is not None and options.density is not None:
+        raise InputError("give either --density or --scatterers")
+    probe, settings = _probe_and_sizes(options)
+    changes = {name: value for name in _PROBE_OPTIONS if (value := getattr(options, name)) is not None}
     settings.update(shared.fields_given(options, Phantom))
-    settings["probe"] = probe  # the option holds only its name
+    settings["probe"] = replace(probe, **changes)  # the option holds only its name
     device = pick_device(options.device)
     write_phantom(folder, Phantom(**settings), frames=options.frames, seed=options.seed, device=device)
 

@@ -19,6 +19,7 @@ class Flag(enum.IntFlag):
     NOISE = 16  # noise, rounding or clutter hides any echo at the pixel; its values are NaN
     DEAD_LINE = 32  # the pixel's line received nothing; its values are NaN
     SMALL_WINDOW = 64  # the window is smaller than a resolution cell, so it shows the beam; its values are kept
+    UNCOUNTED = 128  # the speckle is too developed, or too sparse, to count scatterers; their density is a bound
 
 
 def left_out(frames: Prepared, inside: Tensor | None) -> dict[Flag, Tensor]:

@@ -4,12 +4,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qusnet.arrays import Array, device_for
+from qusnet.errors import InputError
 from qusnet.mapping.networks import DEFAULT_OVERLAP, NetworkSource, outputs_of
-from qusnet.mapping.pipeline import MapPipeline
+from qusnet.mapping.pipeline import MapPipeline, MapSource
+from qusnet.mapping.scatterers import ENDINGS, DensitySource, ScanBeam
 from qusnet.naming import distinct_names
 from qusnet.nets.base import Network
 from qusnet.nets.store import load_network, model_digest
+from qusnet.quantities import ALPHA
 from qusnet.scan.scan import Scan
+from qusnet.simulate.sheet import Sheet
+from qusnet.simulate.sheet_files import load_probe
 
 
 class Model:
@@ -30,6 +35,11 @@ class Model:
         """The names of its maps."""
         return outputs_of(self.network)
 
+    @property
+    def counts_scatterers(self) -> bool:
+        """Whether it gives alpha with an interval, which a probe turns into a density."""
+        return all(ALPHA + ending in self.outputs for ending in ENDINGS)
+
     def source(self, scan: Scan, short_name: str = "model", overlap: float = DEFAULT_OVERLAP) -> NetworkSource:
         """For a `MapPipeline` of this scan."""
         return NetworkSource(scan, self._predictor, short_name, overlap)
@@ -39,6 +49,7 @@ class Model:
         scan: Scan | Array,
         mask: Array | None = None,
         *,
+        probe: Sheet | str | Path | None = None,
         overlap: float = DEFAULT_OVERLAP,
         average: bool = False,
         flags: bool = False,
@@ -49,14 +60,19 @@ class Model:
         Args:
             scan: A `Scan`, or an array to make one from.
             mask: Selects the samples that get a value, and does not change that value. A 2D mask serves every frame.
+            probe: Anything that `load_probe` takes. It adds ``scatterer_density`` and its bounds to a model of alpha.
             overlap: How much neighbouring patches overlap, for a classifier that cannot read whole frames.
             average: Return the mean over frames, (depth, lines).
             flags: Also return ``flags``, whose bits say why a value is NaN.
             device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
         """
         scan = scan if isinstance(scan, Scan) else Scan(scan)
-        sources = [NetworkSource(scan, self._predictor, overlap=overlap, flags=flags)]
-        return MapPipeline(scan, sources, device_for(scan.source, device), mask, average=average).collect(scan.source)
+        source: MapSource = NetworkSource(scan, self._predictor, overlap=overlap, flags=flags)
+        if probe is not None:
+            if not self.counts_scatterers:
+                raise InputError("scatterer density needs a model that gives alpha with an interval, such as maps")
+            source = DensitySource(source, ScanBeam(scan, load_probe(probe)))
+        return MapPipeline(scan, [source], device_for(scan.source, device), mask, average=average).collect(scan.source)
 
 
 def load_model(name_or_path: str | Path) -> Model:

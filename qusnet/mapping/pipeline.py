@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Integral
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from qusnet.arrays import Array, like
 from qusnet.errors import InputError
 from qusnet.mapping.average import Average
+from qusnet.quantities import FLAGS
 from qusnet.scan.chunks import frame_runs
 from qusnet.scan.masks.mask import label_frames, present_labels
 from qusnet.scan.prepared import Prepared, joined
@@ -190,6 +192,8 @@ class MapPipeline:
     def _maps(self, chunk: Chunk) -> Estimates:
         made = {source: source.maps(chunk) for source in self.sources}
         maps = {name: made[source][quantity] for name, (source, quantity) in self.origins.items()}
+        if FLAGS in maps:  # a source may add flags of its own without naming them
+            maps[FLAGS] = reduce(torch.bitwise_or, (each[FLAGS] for each in made.values() if FLAGS in each))
         for watcher in self.watchers:
             watcher(chunk, maps)
         return maps

@@ -15,7 +15,7 @@ from qusnet.errors import InputError, sizes_text
 from qusnet.mapping.average import Average
 from qusnet.mapping.flags import Flag, as_bits, left_out
 from qusnet.mapping.pipeline import Chunk, MapSource, Triple
-from qusnet.quantities import FLAGS, QUANTITIES, SIGNAL_TO_NOISE
+from qusnet.quantities import DENSITY, FLAGS, QUANTITIES, SIGNAL_TO_NOISE
 from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.geometry import Geometry
 from qusnet.scan.grid import stretch
@@ -53,6 +53,8 @@ class WindowSettings:
 def checked_names(names: str | Iterable[str], exponent: float) -> list[str]:
     """Without repeats. Each must be a statistic, or one of the two maps that describe the samples."""
     names = list(dict.fromkeys([names] if isinstance(names, str) else names))
+    if DENSITY in names:
+        raise InputError(f"{DENSITY} comes from a model and a probe: load_model('maps').predict(scan, probe=...)")
     lookup((name for name in names if name not in (FLAGS, SIGNAL_TO_NOISE)), exponent)
     return names
 

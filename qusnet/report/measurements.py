@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.markers import CARETDOWNBASE, CARETUPBASE
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from qusnet.arrays import pick_device
 from qusnet.report.overlay import Canvas, outline_colour
@@ -15,6 +17,7 @@ from qusnet.report.page import Page
 from qusnet.report.plots import literal, panels, side_by_side
 from qusnet.scan.entry import Entry
 from qusnet.stats.catalogue import described
+from qusnet.study.measuring.counting import LOWER_BOUND, UPPER_BOUND
 from qusnet.study.measuring.table import Measurements
 from qusnet.tables import write_csv
 
@@ -25,14 +28,23 @@ _ROWS_SHOWN = 300
 _NOTES_SHOWN = 8
 _NAMED_UP_TO = 40  # scans along an axis
 _MUCH_LEFT_OUT, _MUCH_CLIPPED = 0.25, 0.01
+_BOUND_MARKERS = {LOWER_BOUND: CARETUPBASE, UPPER_BOUND: CARETDOWNBASE}
 _SHOWN = ("scan", "patient", "region", "frame", "quantity", "value", "low", "high", "unit", "method", "left_out")
+
+
+def _draw_values(axis: Any, x: NDArray, rows: pd.DataFrame, style: str, **options: Any) -> None:
+    """A value that is only a bound gets a triangle on its open side."""
+    axis.plot(x, rows.value, style, markersize=3.5, **options)
+    for method, marker in _BOUND_MARKERS.items():
+        is_bound = (rows.method == method).to_numpy()
+        axis.plot(x[is_bound], rows.value[is_bound], linestyle="", marker=marker, color=options["color"])
 
 
 def _draw_frames(axis: Any, rows: pd.DataFrame) -> None:
     for number, (region, own) in enumerate(rows.groupby("region", sort=False)):
         frames = own.frame.to_numpy(int)
         axis.fill_between(frames, own.low, own.high, color=outline_colour(number), alpha=0.25, linewidth=0)
-        axis.plot(frames, own.value, ".-", color=outline_colour(number), label=literal(region))
+        _draw_values(axis, frames, own, "o-", color=outline_colour(number), label=literal(region))
     axis.set_xlabel("frame")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
 
@@ -46,7 +58,7 @@ def _draw_scans(axis: Any, rows: pd.DataFrame) -> None:
         places = side_by_side(len(names), number, len(regions)) if by == "scan" else np.arange(len(names))
         x = places[codes[rows.region == region]]
         axis.vlines(x, own.low, own.high, color=outline_colour(number), linewidth=1)
-        axis.plot(x, own.value, "o", markersize=3.5, color=outline_colour(number), label=literal(region))
+        _draw_values(axis, x, own, "o", color=outline_colour(number), label=literal(region))
     axis.set_xlim(-0.6, len(names) - 0.4)
     if len(names) <= _NAMED_UP_TO:
         axis.set_xticks(range(len(names)), map(literal, names), rotation=90 * (len(names) > 3), fontsize=7)
@@ -81,6 +93,12 @@ def _add_regions(page: Page, entry: Entry) -> None:
     page.add_figure("Regions", figure, caption, private=True, name="regions")
 
 
+def bounds_note(table: pd.DataFrame) -> str:
+    """Empty unless some densities are only bounds."""
+    counts = {method: int((table.method == method).sum()) for method in _BOUND_MARKERS}
+    return " ".join(f"{count} of the densities: {method}." for method, count in counts.items() if count)
+
+
 def _cautions(found: Measurements) -> list[str]:
     notes = [f"Left out: {failure}" for failure in found.failures[:_NOTES_SHOWN]]
     if len(found.failures) > _NOTES_SHOWN:
@@ -90,6 +108,8 @@ def _cautions(found: Measurements) -> list[str]:
         notes.append(f"Regions of which over {_MUCH_LEFT_OUT:.0%} has no echo and is left out: {count}.")
     if count := (regions.clipped > _MUCH_CLIPPED).sum():
         notes.append(f"Regions of which over {_MUCH_CLIPPED:.0%} is clipped, which makes them look denser: {count}.")
+    if note := bounds_note(found.table):
+        notes.append(f"{note} Triangles mark them.")
     return notes
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, colors
+from matplotlib import colormaps, colors, ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from qusnet.scan.scan import Scan
 
 _DYNAMIC_RANGE = 55  # dB, as scanners usually show
 _HATCH_COLOUR, _HATCH_SPACING = "#ff4033", 8
+_DOT_SIZE = 2  # pixels
 _OWN_RANGE = (1, 99)  # percentiles of a map without fixed limits, so that outliers do not take the whole scale
 _VALUES_SAMPLED = 50_000
 _LOGARITHMIC_FROM = 30  # ratio of a map's extremes
@@ -51,18 +52,22 @@ class Colouring:
         if not len(finite):
             return colors.Normalize(0, 1)
         low, high = np.percentile(finite[:: len(finite) // _VALUES_SAMPLED + 1], _OWN_RANGE)
+        if quantity.least_ratio > 1:
+            widening = max(quantity.least_ratio * low / high, 1) ** 0.5
+            return colors.LogNorm(low / widening, high * widening)
         if 0 < _LOGARITHMIC_FROM * low < high:
             return colors.LogNorm(low, high)
         return colors.Normalize(low, high if high > low else low + 1)
 
 
 class Overlay(NamedTuple):
-    """(height, width) pixels of a map: its `values`, the `widths` of their intervals, and where it is `hatched`."""
+    """(height, width) pixels of a map: its `values`, the `widths` of their intervals, and where it is marked."""
 
     quantity: Quantity
     values: NDArray
     widths: NDArray | None = None
     hatched: NDArray | None = None
+    dotted: NDArray | None = None
 
 
 def outline_colour(number: int) -> str:
@@ -72,9 +77,10 @@ def outline_colour(number: int) -> str:
 class Canvas:
     """One prepared frame of a scan as a B-mode, to draw on. Everything drawn goes through `converter.nearest` first."""
 
-    def __init__(self, scan: Scan, frame: Prepared) -> None:
+    def __init__(self, scan: Scan, frame: Prepared, white: float | None = None) -> None:
+        """`white` is the amplitude that is drawn so."""
         self.converter = ScanConverter(scan)
-        self._levels = self._within(decibels(self.converter.b_mode(frame)))
+        self._levels = self._within(decibels(self.converter.b_mode(frame), white))
         millimetres = 1e3 if self.converter.is_physical else 1
         self._extent = tuple(millimetres * edge for edge in self.converter.extent)
 
@@ -105,11 +111,16 @@ class Canvas:
             low, high = overlay.quantity.limits or scale.inverse(np.array([0, 1]))
             opacity = np.interp(np.nan_to_num(overlay.widths) / (high - low), _FADING_WIDTHS, (1, _FAINTEST))
         image = self._show(axis, values, cmap=colouring.cmap, norm=scale, alpha=opacity)
+        rows, columns = np.arange(values.shape[0])[:, None], np.arange(values.shape[1])
         if overlay.hatched is not None:
-            rows, columns = np.indices(values.shape)
-            stripes = overlay.hatched & self.converter.inside & ((rows + columns) % _HATCH_SPACING == 0)
-            self._show(axis, np.where(stripes, 1, np.nan), cmap=colors.ListedColormap([_HATCH_COLOUR]))
+            self._mark(axis, overlay.hatched & ((rows + columns) % _HATCH_SPACING == 0), _HATCH_COLOUR)
+        if overlay.dotted is not None:
+            dots = (rows % _HATCH_SPACING < _DOT_SIZE) & (columns % _HATCH_SPACING < _DOT_SIZE)
+            self._mark(axis, overlay.dotted & dots, "white")
         return image, literal(overlay.quantity.heading)
+
+    def _mark(self, axis: Any, pixels: NDArray, colour: str) -> None:
+        self._show(axis, np.where(pixels & self.converter.inside, 1, np.nan), cmap=colors.ListedColormap([colour]))
 
     def outline(self, axis: Any, region: NDArray, colour: Any) -> None:
         """Draw the border of (height, width) boolean pixels."""
@@ -143,7 +154,10 @@ class Canvas:
         axis = add_axes(left, width, height)
         image, label = self.draw(axis, overlay, colouring)
         axis.set_aspect("auto")
-        figure.colorbar(image, add_axes(left + width + _BAR_GAP, _BAR_WIDTH, sheet.bar_height), label=label)
+        bar = figure.colorbar(image, add_axes(left + width + _BAR_GAP, _BAR_WIDTH, sheet.bar_height), label=label)
+        if overlay and overlay.quantity.least_ratio > 1 and isinstance(image.norm, colors.LogNorm):
+            bar.minorticks_off()
+            bar.locator, bar.formatter = ticker.LogLocator(subs=(1, 3)), ticker.FormatStrFormatter("%g")
         return figure, axis
 
 

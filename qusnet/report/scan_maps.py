@@ -11,7 +11,7 @@ from qusnet.mapping.flags import Flag
 from qusnet.mapping.model import Model
 from qusnet.mapping.pipeline import MapPipeline
 from qusnet.mapping.windows import WindowSource
-from qusnet.quantities import FLAGS, HIGH, LOW, bounded_by
+from qusnet.quantities import DENSITY, FLAGS, HIGH, LOW, bounded_by, is_uncounted
 from qusnet.report.describe import describe, size_text
 from qusnet.report.overlay import Canvas, Colouring, Overlay
 from qusnet.report.page import Page
@@ -53,6 +53,7 @@ class MappedScan:
     """A scan whose pipeline has run.
 
     Attributes:
+        probe: Its settings as fitted to the scan, in a probe file's terms; empty without one.
         frame: The scan's frame that is pictured.
         pictured_maps: Its (rows, columns) maps by name, or their means over all frames.
         regions: Rows of the table of regions.
@@ -64,6 +65,7 @@ class MappedScan:
     pipeline: MapPipeline
     windows: WindowSource
     models: Sequence[Model]
+    probe: Mapping[str, Any]
     frame: int
     pictured_maps: Mapping[str, NDArray]
     regions: Sequence[Mapping[str, Any]]
@@ -91,6 +93,9 @@ def write_report(mapped: MappedScan, folder: Path, title: str, style: MapStyle) 
     _add_left_out(page, mapped)
     page.add_table("Scan", [{"fact": name, "value": text} for name, text in describe(mapped.scan).items()])
     page.add_table("Settings", [{"setting": name, "value": text} for name, text in _settings(mapped)])
+    if mapped.probe:
+        rows = [{"setting": name, "value": value} for name, value in mapped.probe.items()]
+        page.add_table("Probe", rows, "With its pulse, and any f-number that was not stated, fitted to this scan.")
     page.write(folder / "report.html")
 
 
@@ -103,6 +108,11 @@ def _add_left_out(page: Page, mapped: MappedScan) -> None:
         without_echo = shares[Flag.NOISE] + shares[Flag.DEAD_LINE]
         if without_echo >= _WORTH_A_NOTE:
             page.notes.append(f"In {region}, {without_echo:.0%} holds no echo above the noise, and has no values.")
+        if shares[Flag.UNCOUNTED] >= _WORTH_A_NOTE:
+            page.notes.append(
+                f"In {region}, the speckle of {shares[Flag.UNCOUNTED]:.0%} is too developed, or too sparse, to count "
+                "scatterers. Their density is only a lower, or an upper, bound there."
+            )
     page.add_table("Left out", rows, "Shares of each region, over all frames. The B-mode shows through there.")
     if has_windows and any(shares[Flag.SMALL_WINDOW] for shares in mapped.flagged.values()):
         page.notes.append("The window is smaller than a resolution cell, so its values describe the beam, not tissue.")
@@ -134,11 +144,14 @@ def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan, style: MapStyl
     for name in [name for name in pixels if name != FLAGS]:
         source, own_name = pipeline.origins[name]
         caption = f"From {source.title}{', averaged over frames' if pipeline.average else ''}."
-        widths = None
-        if name + LOW in pixels and name + HIGH in pixels:
+        widths, bounds = None, None
+        if bounded_by(name) == DENSITY:
+            bounds = is_uncounted(pixels[DENSITY + LOW], pixels[DENSITY + HIGH])
+            caption += " White dots mark values that are only a bound: a lower one where the speckle is developed."
+        elif name + LOW in pixels and name + HIGH in pixels:
             widths = pixels[name + HIGH] - pixels[name + LOW]
             caption += " Colours fade where the 90% interval is wide."
-        overlay = Overlay(described(own_name), pixels[name], widths, hatched)
+        overlay = Overlay(described(own_name), pixels[name], widths, hatched, bounds)
         figure, _ = canvas.figure(overlay, style.colouring(name))
         page.add_figure(overlay.quantity.label, figure, caption, name=name)
 

@@ -23,6 +23,7 @@ _MOST_ROUNDS = 8
 _MOST_TILES = 1024  # their median is then steady to about 1%
 _MOST_BANDS = 8
 _CONSTANT = 1e-10  # variance of a tile over its mean squared
+_LEAST_SNR = 5.5  # dB; a little lower, no two samples are correlated by a half
 _UNCORRELATED = 1.2  # samples; a width below this is that of independent samples
 
 
@@ -73,6 +74,15 @@ def half_width(curve: NDArray, level: float = 0.5) -> float:
     before, after = straightened(curve[lag - 1]), straightened(curve[lag])
     crossing = lag - 1 + (straightened(level) - before) / (after - before)
     return max(2 * crossing, 1.0)
+
+
+def narrowing(snr: float) -> float:
+    """The cell that is measured in white noise `snr` dB below the echoes, over the echoes' own.
+
+    Noise lowers the correlation by its share at every lag but zero, so a Gaussian's falls to a half sooner.
+    """
+    echo_share = 1 / (1 + 10 ** (-max(snr, _LEAST_SNR) / 10))
+    return math.sqrt(1 + 2 * math.log2(echo_share))
 
 
 def _correlation(tiles: Tensor) -> NDArray:

@@ -109,6 +109,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
             raise InputError("it has a mask_variable but no mask; name the file that holds it in a mask column")
         numbers = _numbers(cells)
     words = {name: cells[name] for name in ("variable", "signal") if name in cells}
+    probe = cells.get("probe", "")
     if "noise_scan" in paths:
         numbers["noise_scan"] = paths["noise_scan"]
     return replace(
@@ -124,6 +125,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         truth=paths.get("truth"),
         frame=numbers.pop("frame", None),
         facts=numbers | words,
+        probe=_path_in(table, probe) if probe.lower().endswith((".yaml", ".yml")) else probe,
     )
 
 

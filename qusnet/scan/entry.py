@@ -25,6 +25,7 @@ class Entry:
         facts: Arguments for `load_scan`.
         regions: Written down in place of a `mask`.
         columns: The row's own cells, by the table's headings: all but those that say how to open the scan.
+        probe: A name or a file, which is only read if scatterer density is asked for.
         problem: Why the row cannot be used, which opening it then raises.
     """
 
@@ -44,6 +45,7 @@ class Entry:
     regions: Regions | None = None
     columns: dict[str, str] = field(default_factory=dict)
     problem: str = ""
+    probe: str | Path = ""
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

@@ -29,6 +29,7 @@ FACTS = {
     "start_depth": Range(-0.05, 0.5, "metres"),
     "radius": Range(0, 0.5, "metres"),
     "angle_step": Range(1e-5, 0.1, "radians"),
+    "transmit_focus": Range(5e-4, 0.4, "metres"),
 }
 
 

@@ -53,6 +53,7 @@ class Scan:
         radius: Radius of curvature of a curvilinear probe.
         angle_step: Angle between lines: `pitch / radius` by default. Alone, it describes a phased array.
         slice_pitch: Distance between frames, which makes them a volume's slices.
+        transmit_focus: Depth of the transmit focus, which only scatterer density needs.
         min_snr: Echoes fewer decibels above the noise than this are left out; 5 by default, and ``-inf`` keeps all.
         noise_scan: Frames recorded with the same settings and no echo. Otherwise noise is told from the scan itself.
         recorded_every: Only every n-th line was recorded, and the rest interpolated; told from the data by default.
@@ -79,6 +80,7 @@ class Scan:
         radius: float | None = None,
         angle_step: float | None = None,
         slice_pitch: float | None = None,
+        transmit_focus: float | None = None,
         min_snr: float | None = None,
         noise_scan: "Scan | Array | None" = None,
         recorded_every: int | None = None,
@@ -93,6 +95,7 @@ class Scan:
             "radius": radius,
             "angle_step": angle_step,
             "slice_pitch": slice_pitch,
+            "transmit_focus": transmit_focus,
             "min_snr": min_snr,
             "recorded_every": recorded_every,
         }

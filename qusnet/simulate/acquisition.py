@@ -93,9 +93,9 @@ class Acquisition:
         self.cell = _as_measured(draw, (samples_per_cell, lines_per_cell))
 
         # RF is never coarse along depth, so there it is the resampling that makes it so.
-        if draw.random() < _COARSE_DEPTH_CHANCE:
+        if draw.random() < _COARSE_DEPTH_CHANCE and not grid.upsample:
             grid_samples = draw.uniform(coarsest, grid_samples)
-        self.grid = Grid((grid_samples, grid_lines))
+        self.grid = Grid((grid_samples, grid_lines), grid.upsample)
 
         depth, lines = native_shape(shape, self.grid, self.cell)
         top = max(middle - depth * probe.depth_step / 2, _SHALLOWEST_TOP * probe.focus)

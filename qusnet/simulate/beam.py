@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from qusnet.scan.cell import half_width
+from qusnet.scan.signal import intensity_of
 from qusnet.simulate.probe import Probe
 from qusnet.simulate.pulse import pulse_band, pulse_spectrum
 from qusnet.units import depth_per_sample
@@ -27,12 +28,16 @@ _STRIPS = 48  # pieces of the aperture; their grating lobes lie beyond the beam
 _SPOTS_BEYOND = 5  # side lobes are kept this many diffraction spots beyond the geometric beam
 _MOST_OFFSETS = 160  # on either side of the axis, which bounds the cost of a beam far from its focus
 _CUT_OFF_POWER = 16  # of the window that takes the beam to zero at its last offsets, leaving the middle as it is
-_FALL_OFF_POWER = 2.5  # of the cosine of a ray's angle: spreading, obliquity and the elements' directivity
+_FALL_OFF_POWER = 1.5  # of the cosine of a ray's angle: spreading and obliquity
+_NARROW_ELEMENT_POWER = 1  # of that cosine, which is about the directivity of an element half a wavelength wide
 
 _ELEVATIONS = 64  # distances from the image plane in a profile
 _ELEVATION_STRIPS = 24
 _ELEVATION_SPOTS_BEYOND = 0.85  # nearly all of the main lobe, whose first null is at 1
 _ELEVATION_FREQUENCIES = slice(2, None, 4)  # the profile is a mean over the band, for which a few are enough
+
+_VOLUME_SLICES = 12
+_VOLUME_ROOM = 1.4  # times the reach in elevation, since low frequencies spread further
 
 _SCREEN_WAVES = 6
 _SCREEN_CYCLES = (0.7, 3)  # of each wave over the transmit aperture
@@ -69,11 +74,24 @@ class Elevation(NamedTuple):
 
 @dataclass(frozen=True)
 class _Aperture:
-    """Its `width` and the depth of its `focus` are in metres; its `taper` is from 0 (none) to 1 (Hann)."""
+    """From `before` a line to `after` it along the face, tapered from 0 (none) to 1 (Hann) over its whole `width`.
+
+    Lengths are in metres. The array's ends may leave less than the whole.
+    """
 
     width: float
     focus: float
     taper: float = 0.0
+    before: float = math.inf
+    after: float = math.inf
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return -min(self.before, self.width / 2), min(self.after, self.width / 2)
+
+    @property
+    def active_width(self) -> float:
+        return self.ends[1] - self.ends[0]
 
     def geometric_half_width(self, depth: float) -> float:
         """Of the cone of rays from the aperture through its focus."""
@@ -81,11 +99,16 @@ class _Aperture:
 
 
 class _Strips(NamedTuple):
-    """Equal pieces of an aperture: their (strips,) centres, amplitudes and path errors. Lengths are in metres."""
+    """Equal pieces of an aperture: their (strips,) centres, amplitudes and path errors. Lengths are in metres.
+
+    They lie on an arc of that `radius`, and are made of elements of that width if it is known.
+    """
 
     place: Tensor
     weight: Tensor
     path_error: Tensor
+    radius: float = math.inf
+    element_width: float | None = None
 
 
 def strip_centres(count: int, device: torch.device | None = None) -> Tensor:
@@ -93,16 +116,29 @@ def strip_centres(count: int, device: torch.device | None = None) -> Tensor:
     return (torch.arange(count, device=device) + 0.5) / count - 0.5
 
 
-def _one_way(strips: _Strips, wavenumber: Tensor, offsets: Tensor, depth: float, focus: float) -> Tensor:
-    """(frequencies, offsets) field at those distances from the axis, less the delay to `depth`."""
-    sideways = offsets[:, None] - strips.place  # (offsets, strips)
-    distance = (sideways**2 + depth**2).sqrt()
-    # sqrt(s^2 + z^2) - z is written as s^2 / (sqrt(s^2 + z^2) + z), whose digits single precision holds.
-    detour = sideways**2 / (distance + depth)
-    focusing = strips.place**2 / ((strips.place**2 + focus**2).sqrt() + focus)
-    path = detour - focusing + strips.path_error
-    phase = wavenumber[:, None, None] * path  # (frequencies, offsets, strips)
-    amplitude = strips.weight * (depth / distance) ** _FALL_OFF_POWER
+def _on_arc(length: Tensor, radius: float) -> Tensor:
+    """Points that far along an arc from its top, as x + jz with depth z. The arc bends towards its centre above."""
+    if radius == math.inf:
+        return length.to(torch.complex128)
+    return 1j * radius * (torch.exp(-1j * length.double() / radius) - 1)
+
+
+def _one_way(strips: _Strips, wavenumber: Tensor, points: Tensor, depth: float, focus: float) -> Tensor:
+    """(frequencies, points) field at points x + jz near that depth, less the delay to it."""
+    sources = _on_arc(strips.place, strips.radius)
+    rays = points[:, None] - sources  # (points, strips), in double precision, which the differences of paths need
+    focusing = (1j * focus - sources).abs() - focus
+    path = (rays.abs() - depth - focusing).float() + strips.path_error
+    phase = wavenumber[:, None, None] * path  # (frequencies, points, strips)
+
+    off_normal = (math.pi / 2 - rays.angle() - strips.place / strips.radius).float()
+    facing = off_normal.cos().clamp(min=0)
+    amplitude = strips.weight * facing**_FALL_OFF_POWER
+    if strips.element_width is None:
+        amplitude = amplitude * facing**_NARROW_ELEMENT_POWER
+    else:
+        in_wavelengths = wavenumber[:, None, None] * (strips.element_width / (2 * math.pi))
+        amplitude = amplitude * torch.sinc(in_wavelengths * off_normal.sin())
     return torch.complex((phase.cos() * amplitude).sum(2), -(phase.sin() * amplitude).sum(2))
 
 
@@ -128,10 +164,15 @@ def _half_peak_width(profile: Tensor, step: float) -> float:
 
 @dataclass(frozen=True)
 class Beam:
-    """The response to a point at one depth. Tensors are on the CPU; lengths are in metres."""
+    """The response to a point at one depth. Tensors are on the CPU; lengths are in metres.
+
+    Attributes:
+        outward: How far the line is from the central one: along the face, or for a phased array in radians.
+    """
 
     probe: Probe
     depth: float
+    outward: float = 0.0
 
     @cached_property
     def frequencies(self) -> Tensor:
@@ -142,30 +183,41 @@ class Beam:
     def _wavenumbers(self) -> Tensor:
         return 2 * math.pi / self.probe.sound_speed * self.frequencies
 
+    def _on_array(self, width: float, focus: float, taper: float) -> _Aperture:
+        half_array = self.probe.array_width / 2
+        if self.probe.array == "phased":  # which is foreshortened as it steers
+            return _Aperture(min(width, 2 * half_array) * math.cos(self.outward), focus, taper)
+        outward = min(self.outward, half_array)
+        return _Aperture(min(width, 2 * (half_array + outward)), focus, taper, after=half_array - outward)
+
     @property
-    def _transmit(self) -> _Aperture:
+    def _transmit(self) -> _Aperture | None:
+        """None for a plane wave."""
         probe = self.probe
-        return _Aperture(width=probe.transmit_aperture, focus=probe.focus, taper=probe.transmit_taper)
+        if probe.transmit == "plane":
+            return None
+        focus = probe.transmit_focus(self.depth)
+        return self._on_array(probe.transmit_aperture * focus / probe.focus, focus, probe.transmit_taper)
 
     @property
     def _receive(self) -> _Aperture:
         probe = self.probe
         width = probe.receive_aperture
         if probe.expanding and probe.receive_focus is None:
-            width *= self.depth / probe.focus
-        return _Aperture(width=width, focus=probe.receive_focus or self.depth, taper=probe.receive_taper)
+            width = min(width * self.depth / probe.focus, probe.widest_receive)
+        return self._on_array(width, probe.receive_focus or self.depth, probe.receive_taper)
 
     @cached_property
     def across(self) -> Tensor:
         """(across,) lateral offsets that span the beam, finely enough for its highest spatial frequency."""
-        apertures = (self._transmit, self._receive)
+        apertures = [aperture for aperture in (self._transmit, self._receive) if aperture]
         spread = self.probe.wavelength * self.depth  # over an aperture's width, this is its diffraction spot
         # The two fields are multiplied, so the narrower one bounds the beam, and their spatial frequencies add.
         reach = min(
-            aperture.geometric_half_width(self.depth) + _SPOTS_BEYOND * spread / aperture.width
+            aperture.geometric_half_width(self.depth) + _SPOTS_BEYOND * spread / aperture.active_width
             for aperture in apertures
         )
-        step_at_fc = spread / sum(aperture.width for aperture in apertures)
+        step_at_fc = spread / (apertures[0].width + apertures[-1].width)
         step = step_at_fc * self.probe.fc / float(self.frequencies[-1])
         count = min(math.ceil(reach / step), _MOST_OFFSETS)
         return torch.arange(-count, count + 1) * step
@@ -175,12 +227,16 @@ class Beam:
         """Between the offsets of `across`."""
         return float(self.across[-1]) / (len(self.across) // 2)
 
-    def _in_plane_field(self, aperture: _Aperture) -> Tensor:
-        """(frequencies, across), one way."""
-        place = strip_centres(_STRIPS) * aperture.width
+    def _in_plane_field(self, aperture: _Aperture | None) -> Tensor:
+        """(frequencies, across), one way. Where lines fan out, offsets lie on the arc that crosses them all."""
+        probe = self.probe
+        if aperture is None:
+            return torch.ones(FREQUENCIES, len(self.across), dtype=torch.complex64)
+        place = strip_centres(_STRIPS) * aperture.active_width + sum(aperture.ends) / 2
         weight = 1 - aperture.taper * (math.pi * place / aperture.width).sin() ** 2
-        strips = _Strips(place, weight, path_error=_screen(self.probe, place))
-        return _one_way(strips, self._wavenumbers, self.across, depth=self.depth, focus=aperture.focus)
+        strips = _Strips(place, weight, _screen(probe, place), probe.radius, probe.element_width)
+        points = _on_arc(self.across, probe.apex + self.depth) + 1j * self.depth
+        return _one_way(strips, self._wavenumbers, points, depth=self.depth, focus=aperture.focus)
 
     def _elevation_field(self, wavenumber: Tensor, offsets: Tensor) -> Tensor:
         """(frequencies, offsets) at those distances from the image plane, one way."""
@@ -189,7 +245,9 @@ class Beam:
             weight=torch.ones(_ELEVATION_STRIPS) / _ELEVATION_STRIPS,
             path_error=torch.zeros(_ELEVATION_STRIPS),
         )
-        return _one_way(strips, wavenumber, offsets, depth=self.depth, focus=self.probe.elevation_focus)
+        return _one_way(
+            strips, wavenumber, offsets.double() + 1j * self.depth, depth=self.depth, focus=self.probe.elevation_focus
+        )
 
     @cached_property
     def spectrum(self) -> Tensor:
@@ -206,6 +264,11 @@ class Beam:
         return response * mean_phasor.conj() / torch.view_as_real(response).norm()
 
     @cached_property
+    def power(self) -> Tensor:
+        """(frequencies,) power spectrum of speckle within the image plane."""
+        return self.spectrum.abs().square().sum(1)
+
+    @cached_property
     def elevation(self) -> Elevation:
         """Flat, and of no reach, for a probe without height."""
         probe = self.probe
@@ -215,7 +278,7 @@ class Beam:
         diffraction = _ELEVATION_SPOTS_BEYOND * probe.wavelength * self.depth / probe.height
         reach = lens.geometric_half_width(self.depth) + diffraction
 
-        power = self.spectrum.abs().square().sum(1)[_ELEVATION_FREQUENCIES]  # (frequencies,)
+        power = self.power[_ELEVATION_FREQUENCIES]
         distances = (strip_centres(_ELEVATIONS) + 0.5) * reach
         one_way = self._elevation_field(self._wavenumbers[_ELEVATION_FREQUENCIES], distances).abs()
         two_way_power = (one_way / one_way.amax(1, keepdim=True)) ** 4  # (frequencies, distances)
@@ -246,8 +309,7 @@ class Beam:
     @cached_property
     def grain(self) -> Grain:
         """In developed speckle, intensity's autocovariance is the squared magnitude of the field's autocorrelation."""
-        power_along = self.spectrum.abs().square().sum(1)
-        along = torch.fft.ifft(power_along, _DEPTH_SAMPLES).abs().square()  # (lags,)
+        along = torch.fft.ifft(self.power, _DEPTH_SAMPLES).abs().square()  # (lags,)
         padded = 2 * len(self.across)  # so that lags do not wrap around
         power_across = torch.fft.fft(self.spectrum, padded).abs().square().sum(0)
         across = torch.fft.ifft(power_across).abs().square()  # (lags,)
@@ -261,3 +323,27 @@ class Beam:
         """(int |h|^2)^2 / int |h|^4 over the image plane, in square metres."""
         intensity = self._envelope.square()
         return float(intensity.sum() ** 2 / intensity.square().sum()) * self._depth_step * self.step
+
+    @property
+    def _slice_step(self) -> float:
+        return _VOLUME_ROOM * self.elevation.reach / _VOLUME_SLICES
+
+    @cached_property
+    def _lens(self) -> Tensor:
+        """(frequencies, slices) two-way response on one side of the image plane, over that within it."""
+        distances = (torch.arange(_VOLUME_SLICES) + 0.5) * self._slice_step
+        in_plane = self._elevation_field(self._wavenumbers, torch.zeros(1))
+        return (self._elevation_field(self._wavenumbers, distances) / in_plane) ** 2
+
+    @cached_property
+    def speckle_power(self) -> Tensor:
+        """(frequencies,) power spectrum of a thick medium, in which low frequencies reach more scatterers."""
+        return self.power * intensity_of(self._lens).sum(1)
+
+    @cached_property
+    def volume(self) -> float:
+        """As `effective_area`, but over space and in cubic metres, for a probe with a height."""
+        spectra = self.spectrum[..., None] * self._lens[:, None]  # (frequencies, across, slices)
+        intensity = intensity_of(torch.fft.ifft(spectra, _DEPTH_SAMPLES, dim=0))
+        voxel = self._depth_step * self.step * 2 * self._slice_step  # each slice stands for its mirror image too
+        return float(intensity.sum() ** 2 / intensity.square().sum()) * voxel

@@ -66,15 +66,10 @@ def write_phantom(folder: Path, phantom: Phantom, frames: int, seed: int, device
 
     scan_file, truth_file = "phantom.npz", "truth.npz"
     probe = phantom.probe
-    np.savez(
-        folder / scan_file,
-        rf=torch.cat(rf),
-        fs=probe.fs,
-        fc=probe.fc,
-        pitch=probe.pitch,
-        sound_speed=probe.sound_speed,
-        start_depth=phantom.top,
-    )
+    facts: dict[str, Any] = {"fs": probe.fs, "fc": probe.fc, "sound_speed": probe.sound_speed, **probe.line_facts}
+    if probe.transmit == "focused" and len(probe.foci) < 2:
+        facts["transmit_focus"] = probe.focus
+    np.savez(folder / scan_file, rf=torch.cat(rf), start_depth=phantom.top, **facts)
     true_maps: dict[str, Any] = {name: values.cpu() for name, values in truth.items()}
     np.savez(folder / truth_file, **true_maps)
     row = {"scan": scan_file, "truth": truth_file, "patient": "phantom", "label": _label_of(phantom)}

@@ -74,7 +74,8 @@ class Field:
 
         Args:
             top: (batch,) depth of each frame's first sample.
-            density: (batch, rows, columns) scatterers per focal cell, on any even grid over the frame.
+            density: (batch, rows, columns) scatterers per focal cell, on any even grid over the frame. Where
+                lines fan out, it is taken at their spacing at the focus.
             brightness: Root-mean-square echo amplitude on the same grid, 1 by default. It does not depend on density.
         """
         _, rows, columns = density.shape
@@ -142,9 +143,17 @@ class Field:
     @cached_property
     def cell(self) -> tuple[float, float]:
         """The median speckle grain over the beams, in samples and lines."""
-        grains = torch.tensor([beam.grain for beam in self.beams])  # (beams, 2)
-        depth, across = grains.median(0).values.tolist()
-        return depth / self.probe.depth_step, across / self.probe.pitch
+        depth, lines = self._grains.median(0).values.tolist()
+        return depth / self.probe.depth_step, lines / self.probe.pitch
+
+    @cached_property
+    def _grains(self) -> Tensor:
+        """(beams, 2) along depth and across, where lines that fan out are brought to their spacing at the focus."""
+        return torch.tensor([(beam.grain.depth, beam.grain.across / self._spread(beam.depth)) for beam in self.beams])
+
+    def _spread(self, depth: float) -> float:
+        """The lines' spacing, over that at the focus."""
+        return self.probe.line_spacing(depth) / self.probe.pitch
 
     @cached_property
     def _domain(self) -> _Size:
@@ -183,7 +192,7 @@ class Field:
         """Its points over the domain: enough rows to hold the band, and a whole number of columns for each line."""
         cells_down = self._domain.depth / self.cell[0]
         rows = max(math.ceil(cells_down * _POINTS_PER_CELL), len(self._band))
-        finest_grain = min(beam.grain.across for beam in self.beams)
+        finest_grain = float(self._grains[:, 1].min())
         columns_per_line = math.ceil(_POINTS_PER_CELL * self.probe.pitch / finest_grain)
         return _Size(depth=next_fast_len(rows), lines=self._domain.lines * columns_per_line)
 
@@ -194,10 +203,11 @@ class Field:
         position = (self._band * self._hertz_per_bin - low) / (high - low) * (FREQUENCIES - 1)
         onto_band = lanczos(position[:, None] - torch.arange(FREQUENCIES)).to(torch.complex64)  # (band, frequencies)
         columns = self._lattice.lines
-        cycles = torch.fft.fftfreq(columns, self._domain_width / columns)  # (lattice lines,) per metre
 
         transfers = []
         for beam in self.beams:
+            width = self._domain_width * self._spread(beam.depth)
+            cycles = torch.fft.fftfreq(columns, width / columns)  # (lattice lines,) per metre
             # Each beam has offsets of its own, so its lateral Fourier transform is written out as a matrix.
             phase = 2 * math.pi * beam.across[:, None] * cycles  # (across, lattice lines)
             below_nyquist = cycles.abs() * beam.step < 0.5
@@ -219,7 +229,7 @@ class Field:
         profiles = torch.stack([beam.elevation.within(half_thickness) for beam in self.beams])
         weights = profiles / profiles.square().mean(1, keepdim=True).sqrt()
         thickness = 2 * half_thickness if self.probe.height else 1.0
-        areas = torch.tensor([beam.effective_area for beam in self.beams])
+        areas = torch.tensor([beam.effective_area / self._spread(beam.depth) for beam in self.beams])
         volumes = areas * thickness / weights.pow(4).mean(1)
         return _Medium(weights=weights.to(self.device), thickness=thickness, effective_volumes=volumes.to(self.device))
 

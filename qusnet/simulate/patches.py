@@ -5,7 +5,7 @@ Echoes have the same mean power in both classes, so that neither brightness nor 
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
@@ -16,8 +16,11 @@ from qusnet.scan.signal import analytic
 from qusnet.simulate import scanner
 from qusnet.simulate.acquisition import Acquisition, native_shape, sampling_on
 from qusnet.simulate.field import Field
-from qusnet.simulate.probe import Probe, preset
+from qusnet.simulate.probe import PRESETS, Probe
 from qusnet.simulate.random import PER_FRAME, Range, Streams, by_group
+from qusnet.simulate.sheet_files import ProbeSource, load_probe
+
+_PAPER_DEPTHS = (0.012, 0.042)
 
 # What `RandomProbePatches` varies, and so what the shipped density model has seen.
 _COARSEST = 1.15  # samples per cell: a little below what that model accepts
@@ -48,8 +51,8 @@ class FieldPatches:
     """Patches from one probe at random depths, each from a phantom of its own. The defaults are the paper's.
 
     Attributes:
-        probe: A preset's name, or a `Probe`.
-        depths: In metres; every patch lies between them.
+        probe: A `Probe`, or anything that `load_probe` takes.
+        depths: In metres; every patch lies between them. By default a probe file's own, or else the paper's.
         slab: Thickness of the phantom in elevation, in metres, or None for as much as the beam reaches.
         densities: Scatterers per focal resolution cell in the sparse and the dense class.
         variation: Each patch's density is off by up to this fraction.
@@ -58,17 +61,25 @@ class FieldPatches:
 
     grid: Grid
     shape: tuple[int, int] = (256, 32)
-    probe: str | Probe = "paper"
-    depths: Range = (0.012, 0.042)
+    probe: ProbeSource | Probe = "paper"
+    depths: Range | None = None
     slab: float | None = 1e-3
     densities: Range = (2.0, 16.0)
     variation: float = 0.0
     snr: float | None = None
     group: int = 1
 
+    @cached_property
+    def _probe_and_depths(self) -> tuple[Probe, Range]:
+        probe = PRESETS.get(self.probe, self.probe) if isinstance(self.probe, str) else self.probe
+        if isinstance(probe, Probe):
+            return probe, self.depths or _PAPER_DEPTHS
+        sheet = load_probe(probe)
+        return sheet.probe, self.depths or sheet.depth_range
+
     def __call__(self, streams: Streams) -> Batch:
-        probe = preset(self.probe) if isinstance(self.probe, str) else self.probe
-        shape, depths = tuple(self.shape), tuple(self.depths)  # a config gives lists, which no cache can hash
+        probe, (first, last) = self._probe_and_depths
+        shape, depths = tuple(self.shape), (first, last)  # a config gives lists, which no cache can hash
         field = _patch_field(probe, grid=self.grid, shape=shape, depths=depths, slab=self.slab, device=streams.device)
 
         sparse, dense = self.densities

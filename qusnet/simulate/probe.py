@@ -3,21 +3,26 @@
 import math
 import random
 from dataclasses import dataclass
+from typing import Literal
 
-from qusnet.errors import InputError, unknown
+from qusnet.errors import InputError
 from qusnet.simulate.random import log_uniform
 from qusnet.units import SOUND_SPEED, depth_per_sample
+
+ArrayKind = Literal["linear", "curved", "phased"]
+Transmit = Literal["focused", "plane", "synthetic"]
+"""A focused beam for each line; one wave from all elements at once; or many, combined to a focus at every depth."""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """A linear array, how it is driven and sampled, and the path to the tissue. Lengths in metres, rates in hertz.
+    """An array, how it is driven and sampled, and the path to the tissue. Lengths in metres, rates in hertz.
 
     Attributes:
         fc: Centre frequency.
         bandwidth: Two-way -6 dB bandwidth, as a fraction of `fc`.
         fs: RF sampling rate.
-        pitch: Distance between lines.
+        pitch: Distance between lines, at the focal depth if they fan out.
         focus: Transmit focal depth.
         transmit_aperture: Width of the active aperture on transmit.
         receive_aperture: The same on receive, at the focal depth.
@@ -35,6 +40,11 @@ class Probe:
         aberration: Root-mean-square phase error across the aperture at `fc`, in radians.
         aberration_seed: Selects the phase screen.
         sound_speed: In the tissue, in metres per second.
+        array: A curved array's lines fan out from the centre of its `radius`, and a phased array's from its face.
+        array_width: Along the face. No aperture reaches beyond it.
+        element_width: Wide elements see less to their sides. By default they are about half a wavelength.
+        widest_receive: An expanding aperture stops growing here.
+        foci: Of several transmit zones, each with the f-number of `focus`. The nearest serves each depth.
     """
 
     fc: float
@@ -58,6 +68,13 @@ class Probe:
     aberration: float = 0.0
     aberration_seed: int = 0
     sound_speed: float = SOUND_SPEED
+    array: ArrayKind = "linear"
+    radius: float = math.inf
+    array_width: float = math.inf
+    element_width: float | None = None
+    widest_receive: float = math.inf
+    transmit: Transmit = "focused"
+    foci: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("fc", "bandwidth", "fs", "pitch", "focus", "transmit_aperture", "receive_aperture", "sound_speed"):
@@ -72,6 +89,29 @@ class Probe:
     def depth_step(self) -> float:
         """Depth per RF sample."""
         return depth_per_sample(self.fs, self.sound_speed)
+
+    @property
+    def apex(self) -> float:
+        """How far behind the face the lines meet."""
+        return {"linear": math.inf, "curved": self.radius, "phased": 0.0}[self.array]
+
+    def line_spacing(self, depth: float) -> float:
+        if self.array == "linear":
+            return self.pitch
+        return self.pitch * (self.apex + depth) / (self.apex + self.focus)
+
+    @property
+    def line_facts(self) -> dict[str, float]:
+        """Where its lines lie, as a `Scan` is told."""
+        if self.array == "linear":
+            return {"pitch": self.pitch}
+        return {"radius": self.apex, "angle_step": self.pitch / (self.apex + self.focus)}
+
+    def transmit_focus(self, depth: float) -> float:
+        """That which serves a depth."""
+        if self.transmit == "synthetic":
+            return depth
+        return min(self.foci or (self.focus,), key=lambda focus: abs(focus - depth))
 
 
 PRESETS = {
@@ -153,12 +193,6 @@ PRESETS = {
         attenuation=0.3,
     ),
 }
-
-
-def preset(name: str) -> Probe:
-    if name not in PRESETS:
-        raise unknown("probe", name, PRESETS)
-    return PRESETS[name]
 
 
 def _random_taper(draw: random.Random) -> float:

@@ -181,3 +181,16 @@ def by_group(streams: Streams, group: int, make: Callable[[Streams], Batch]) -> 
     for name in parts[0]:
         joined[name] = torch.cat([part[name] for part in parts])
     return batch_of(joined)
+
+
+def joined_rows(
+    streams: Streams, is_first: list[bool], first: Callable[[Streams], Batch], second: Callable[[Streams], Batch]
+) -> Batch:
+    """One batch whose samples come from two sources, which give the same fields."""
+    parts, order = [], []
+    for make, chosen in ((first, True), (second, False)):
+        if rows := [row for row, each in enumerate(is_first) if each == chosen]:
+            parts.append(tensors_of(make(Streams([streams.keys[row] for row in rows], streams.device))))
+            order += rows
+    back = torch.tensor(order).argsort().to(streams.device)
+    return batch_of({name: torch.cat([part[name] for part in parts])[back] for name in parts[0]})

@@ -10,8 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from qusnet.errors import InputError
+from qusnet.mapping.scatterers import NEEDS_PROBE
 from qusnet.scan.cohort import heading_key, is_table, read_cohort
 from qusnet.scan.entry import Entry
+from qusnet.simulate.sheet import Sheet
+from qusnet.simulate.sheet_files import load_probe
 from qusnet.units import number_and_unit
 
 _NAMES = ("scan", "patient", "lesion")
@@ -39,6 +42,13 @@ def entries_of(given: Entry) -> list[Entry]:
         )
         for row in rows
     ]
+
+
+def probe_of(entry: Entry) -> Sheet:
+    """That which a cohort's row names."""
+    if not entry.probe:
+        raise InputError(NEEDS_PROBE)
+    return load_probe(entry.probe)
 
 
 def input_files(source: Path, entries: Sequence[Entry]) -> list[Path]:

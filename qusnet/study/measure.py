@@ -13,6 +13,8 @@ from qusnet.scan.chunks import frame_runs
 from qusnet.scan.reference import flat_by_label, gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import Size
+from qusnet.simulate.sheet import Sheet
+from qusnet.simulate.sheet_files import load_probe
 from qusnet.study.measuring.plan import MeasurePlan
 from qusnet.study.measuring.table import measure_entries, records_of, table_of
 from qusnet.study.sources import AnyMask, entries_for, mask_for, with_failures
@@ -25,6 +27,7 @@ def measure(
     *,
     per_frame: bool = False,
     model: Model | str | Path | None = None,
+    probe: Sheet | str | Path | None = None,
     estimator: str = "best",
     window: Size | None = None,
     exponent: float = 1.0,
@@ -41,6 +44,7 @@ def measure(
             ``hk_log10_alpha``.
         per_frame: Give each frame its own rows. Otherwise frames are pooled, and count by how independent they are.
         model: Its outputs are measured as the means of its maps.
+        probe: Anything that `load_probe` takes. It adds ``scatterer_density``.
         estimator: Of the HK parameters: ``best``, ``posterior`` (without the ``maps`` model) or ``xu``.
         window: For the few quantities that are the mean of a sliding window's map, such as ``entropy``.
         exponent: ``snr``, ``skewness`` and ``kurtosis`` are taken of the envelope to this power.
@@ -56,7 +60,9 @@ def measure(
     loaded = load_model(model) if isinstance(model, str | Path) else model
     models = {Path(loaded.name).stem or "model": loaded} if loaded else {}
     windows = WindowSettings(window, exponent=exponent, compensate=compensate, reference=reference)
-    plan = MeasurePlan.checked(names, models, estimator, per_frame, windows)
+    plan = MeasurePlan.checked(
+        names, models, estimator, per_frame, windows, None if probe is None else load_probe(probe)
+    )
     if isinstance(scan, str | Path):
         found = measure_entries(entries_for(scan, mask), plan, device_for(None, device))
         return with_failures(found.table, found.failures)

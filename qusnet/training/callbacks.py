@@ -19,6 +19,7 @@ from qusnet.files import new_file
 from qusnet.nets.store import MODEL_FILE, save_network
 from qusnet.report.training_curves import TRAIN_LOSS
 from qusnet.simulate.random import key_of
+from qusnet.training.log_lines import epoch_line
 from qusnet.training.tasks import Task
 
 LAST = "last.ckpt"
@@ -83,9 +84,11 @@ class KeepBest(Checkpoint):
     """Early stopping, the best weights and the last checkpoint.
 
     Lightning keeps these in separate files, which a kill can leave out of step. Here the one checkpoint holds them all.
+    If it `prints`, each epoch gets a line once its checkpoint is written.
     """
 
-    def __init__(self, task: Task, folder: Path, patience: int) -> None:
+    def __init__(self, task: Task, folder: Path, patience: int, prints: bool = False) -> None:
+        self.prints = prints
         self.task = task
         self.folder = folder
         self.patience = patience
@@ -152,6 +155,9 @@ class KeepBest(Checkpoint):
             self._keep_weights(trainer)
         trainer.should_stop = self.exhausted
         trainer.save_checkpoint(self.folder / LAST)
+        if self.prints and trainer.is_global_zero:
+            seconds = time.perf_counter() - self._started
+            print(epoch_line(self.task.stage, len(self.history), trainer.max_epochs, scores, seconds), flush=True)
 
     def _log_progress(self, trainer: pl.Trainer) -> None:
         prefix = f"{self.task.stage}/train"

@@ -11,17 +11,20 @@ from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import InstantiationException
+from hydra.errors import (
+    ConfigCompositionException,
+    InstantiationException,
+    MissingConfigException,
+    OverrideParseException,
+)
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue
+from omegaconf.errors import InterpolationResolutionError, MissingMandatoryValue
 
 from qusnet.errors import InputError
+from qusnet.files import CONF
 from qusnet.training.allocator import keep_freed_memory
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-"""Inside the package in a wheel, and beside it in a checkout."""
+from qusnet.training.overrides import check_overrides, one_line, with_probes_registered
 
 OmegaConf.register_new_resolver(
     "path_or", lambda path, default: path if isinstance(path, str) else default, replace=True
@@ -45,9 +48,17 @@ def main(overrides: list[str] | None = None) -> None:
         return _job(config)
 
     keep_freed_memory()
-    sys.argv = command if overrides is None else [command[0], *overrides]
-    with patch.object(argparse.ArgumentParser, "add_argument", _add_with_plain_help):
-        hydra.main(str(CONF), "config", version_base="1.3")(job)()
+    try:
+        sys.argv = [command[0], *with_probes_registered(command[1:] if overrides is None else overrides)]
+        with (
+            patch.object(argparse.ArgumentParser, "add_argument", _add_with_plain_help),
+            patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # so that it raises its errors, and prints none
+        ):
+            hydra.main(str(CONF), "config", version_base="1.3")(job)()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except (ConfigCompositionException, MissingConfigException, OverrideParseException) as error:
+        sys.exit(f"error: {one_line(error)}")
 
 
 def _user_error(error: Exception) -> str | None:
@@ -56,6 +67,8 @@ def _user_error(error: Exception) -> str | None:
         return str(error.__cause__)
     if isinstance(error, MissingMandatoryValue):
         return f"set {error.full_key}=..."
+    if isinstance(error, InterpolationResolutionError):
+        return str(error).splitlines()[0]
     return str(error) if isinstance(error, InputError | OSError) else None
 
 
@@ -72,6 +85,7 @@ def _lone_job(config: DictConfig, folder: Path) -> float | None:
     from qusnet.training.job import run_job
 
     try:
+        check_overrides(config, HydraConfig.get().overrides.task)
         return run_job(config, folder)
     except Exception as error:
         message = _user_error(error)
@@ -86,6 +100,7 @@ def _sweep_job(config: DictConfig, folder: Path, group: str) -> float | None:
     from qusnet.training.sweeps import is_distributed, record_failure
 
     try:
+        check_overrides(config, HydraConfig.get().overrides.task)
         has_ranks_already = int(os.environ.get("SLURM_NTASKS", "1")) != 1
         if is_distributed(config) and not has_ranks_already:
             return _in_own_processes(config, folder, group)

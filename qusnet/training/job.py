@@ -3,7 +3,8 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,15 @@ from qusnet.errors import InputError, unknown
 from qusnet.files import LOCK_SUFFIX, PARTIAL, clear_scratch, locked, new_file, write_json
 from qusnet.nets.store import MODEL_FILE, model_digest, save_network
 from qusnet.report.page import Page
+from qusnet.training import slurm
 from qusnet.training.callbacks import LAST
 from qusnet.training.data import BatchData
+from qusnet.training.log_lines import score_lines
 from qusnet.training.runs import CONFIG, METRICS, MODELS, REPORT, read_config
 from qusnet.training.stages import DONE, build, device_of, init_sources, initial_network, planned_stages, train_stage
 from qusnet.training.tasks import with_targets
 from qusnet.training.tracking import Tracker
+from qusnet.training.twin import judge
 
 Work = Callable[[], tuple[dict[str, float], Page] | None]
 """A job that has passed its checks. Doing it gives rank 0 the metrics and the report, and other ranks None."""
@@ -61,6 +65,7 @@ def _check_unused(folder: Path, names: Sequence[str] = _OWN_FILES) -> None:
 def claim(config: DictConfig, folder: Path) -> None:
     """Record the resolved config, which `resume=` reads back."""
     _check_unused(folder)
+    slurm.mark(folder, _resolved(config))
     saved = {"format": formats.RUN_CONFIG.version, **_resolved(config), "resume": None}
     with new_file(folder / CONFIG) as scratch:
         scratch.write_text(OmegaConf.to_yaml(saved), "utf-8")
@@ -87,12 +92,17 @@ def _saved_config(folder: Path) -> DictConfig:
 def run_job(config: DictConfig, folder: Path, sweep: str | None = None) -> float | None:
     """Train and evaluate, as a part of the `sweep` of that name if any. Returns the `objective` metric on rank 0."""
     _quieten()
-    with locked(folder / RUN_LOCK, folder) if _is_leader() else nullcontext():
-        if config.resume:
+    restarted = None if config.resume else slurm.earlier_start(folder, _resolved(config), beside=sweep is None)
+    if restarted and restarted != folder:
+        with suppress(OSError):
+            folder.rmdir()  # which Hydra has just made
+        folder = restarted
+    with slurm.requeued_on_signal(_is_leader()), locked(folder / RUN_LOCK, folder) if _is_leader() else nullcontext():
+        if config.resume or restarted:
             saved = _saved_config(folder)
             if _is_leader():
                 clear_scratch(folder)
-            return _run(saved, folder, saved.sweep_group, resumed=True)
+            return _run(saved, folder, saved.sweep_group or (sweep if restarted else None), resumed=True)
         if _is_leader():
             _check_unused(folder)
         return _run(config, folder, sweep, resumed=False)
@@ -122,6 +132,7 @@ def _run(config: DictConfig, folder: Path, sweep: str | None, *, resumed: bool) 
     if finished is None:
         return None
 
+    print(*filter(None, [page.lead]), *score_lines(metrics), sep="\n")
     print(f"Report: {(folder / REPORT).resolve()}")
     if sweep and config.objective not in metrics:
         raise unknown("objective", config.objective, metrics)
@@ -142,6 +153,11 @@ def _write_results(
 
 def _checked_work(config: DictConfig, data: Any, folder: Path, tracker: Tracker) -> Work:
     """Check everything that can be checked, and return the work itself."""
+    probes = (OmegaConf.select(config, key) for key in ("data.probe", "data.source.probe"))
+    if "probe" in config and config.probe not in probes:
+        raise InputError(
+            "these data do not use probe=; add finetune=probe, or choose data that are simulated by a probe"
+        )
     if "features" in config.model:
         from qusnet.training.cohort_job import cohort_work
 
@@ -161,15 +177,21 @@ def _network_work(config: DictConfig, data: BatchData, folder: Path, tracker: Tr
         with_targets(network, first_batch)  # fails if the data do not suit the network
 
     def work() -> tuple[dict[str, float], Page] | None:
+        original = deepcopy(network) if OmegaConf.select(config, "finetune.only_if_better") else None
         outcomes = {}
         for stage in stages:
             outcomes[stage] = train_stage(config, network, stage, data, folder / stage, tracker)
         if not _is_leader():
             return None
-        save_network(network, folder / MODEL_FILE)
+        verdict = judge(original, network, data, device) if original else None
+        kept = original if original and verdict and not verdict.helped else network
+        save_network(kept, folder / MODEL_FILE)
 
         from qusnet.training.evaluation import evaluate
 
-        return evaluate(config.name, network.to(device).eval(), data, outcomes, device)
+        metrics, page = evaluate(config.name, kept.to(device).eval(), data, outcomes, device)
+        if verdict:
+            metrics, page.lead = metrics | verdict.metrics, verdict.sentence
+        return metrics, page
 
     return work

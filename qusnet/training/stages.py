@@ -149,6 +149,7 @@ def _new_task(config: DictConfig, network: Network, stage: str, data: BatchData)
 def _trainer_options(config: DictConfig, task: Task) -> dict[str, Any]:
     options = {name: value for name, value in build(config.trainer).items() if name not in _OWN_OPTIONS}
     options["accelerator"] = accelerator_of(config)
+    options["enable_progress_bar"] &= sys.stdout.isatty()
     if isinstance(task, OnePass):
         options.update(max_epochs=1, limit_train_batches=1, gradient_clip_val=None)
     if options["max_epochs"] < 1:
@@ -189,8 +190,9 @@ def train_stage(
     layout = torch.channels_last if config.trainer.channels_last else torch.contiguous_format
     network.to(memory_format=layout)
     task = _new_task(config, network, stage, data)
-    keeper = KeepBest(task, folder, config.trainer.patience)
-    trainer = _new_trainer(_trainer_options(config, task), keeper, tracker.logger(folder))
+    options = {"default_root_dir": folder} | _trainer_options(config, task)  # where it looks for SLURM's checkpoints
+    keeper = KeepBest(task, folder, config.trainer.patience, prints=not options["enable_progress_bar"])
+    trainer = _new_trainer(options, keeper, tracker.logger(folder))
     checkpoint = folder / LAST if (folder / LAST).exists() else None
     trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
 

@@ -15,6 +15,7 @@ _ALIASES = {
     "fc": ("fc", "f0", "centerfrequency", "centrefrequency"),
     "sound_speed": ("c", "c0", "soundspeed", "speedofsound"),
     "radius": ("radius", "proberadius"),
+    "transmit_focus": ("focaldepth",),
 }
 _USUAL_UNIT = {
     "fs": (1e6, "MHz"),

@@ -11,7 +11,6 @@ from torch import Tensor
 from qusnet.scan.grid import Grid, Pair
 from qusnet.scan.phase import align_lines, demodulate
 from qusnet.simulate.frames.records import batched
-from qusnet.simulate.frames.scanning import ScannedFrames
 
 # Each pair is along depth and across lines.
 _COARSE_CHANCES = (0.07, 0.25)  # of fewer samples per cell than the grid asks for
@@ -48,9 +47,10 @@ def random_delivery(draw: random.Random, grid: Grid, coarsest_lines: float) -> t
     return Delivery(told[0], told[1], draw.choice([-1.0, 1.0]), least_snr), (true[0], true[1])
 
 
-def deliver(frames: ScannedFrames, deliveries: Sequence[Delivery[float]], grid: Grid) -> Delivered:
-    delivery: Delivery[Tensor] = batched(deliveries, frames.signal.device)
-    valid = frames.snr > delivery.least_snr
-    signal = torch.complex(frames.signal.real, frames.signal.imag * delivery.sign_of_q) * valid
+def deliver(signal: Tensor, snr: Tensor, deliveries: Sequence[Delivery[float]], grid: Grid) -> Delivered:
+    """From the fields of `ScannedFrames`."""
+    delivery: Delivery[Tensor] = batched(deliveries, signal.device)
+    valid = snr > delivery.least_snr
+    signal = torch.complex(signal.real, signal.imag * delivery.sign_of_q) * valid
     sampling = torch.cat([delivery.measured_depth, delivery.measured_lines], 1)[..., 0]
     return Delivered(align_lines(demodulate(signal, grid.cell[0])), valid, sampling)

@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -12,12 +13,15 @@ from qusnet.batch import Batch
 from qusnet.errors import InputError
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import lanczos, magnitude
-from qusnet.simulate.frames.delivery import deliver, random_delivery
+from qusnet.simulate.frames.delivery import deliver
 from qusnet.simulate.frames.records import batched
-from qusnet.simulate.frames.rig import FAR, random_rig
+from qusnet.simulate.frames.rig import FAR
 from qusnet.simulate.frames.scanning import scan_tissue
 from qusnet.simulate.frames.tissue import random_tissue
+from qusnet.simulate.frames.twin import scanner_for
 from qusnet.simulate.random import Range, Streams, key_of, log_uniform
+from qusnet.simulate.sheet import Sheet
+from qusnet.simulate.sheet_files import ProbeSource, load_probe
 
 _ACROSS = 2  # patches side by side, which share their density
 _GUARD = 3  # rows above and below each patch, which keep the echoes of another density out of it
@@ -54,7 +58,7 @@ class FramePatches:
     """Each run of `group` patches is cut from one frame. Brightness, borders and reflectors say nothing of the class.
 
     `sparse` and `dense` are ranges of scatterers per resolution cell at the focus. The default `size` is that of
-    the window which the shipped model reads a frame through.
+    the window which the shipped model reads a frame through. With a `probe`, its twins do the scanning.
     """
 
     grid: Grid
@@ -62,10 +66,15 @@ class FramePatches:
     sparse: Range = (1.0, 3.5)
     dense: Range = (10.0, 24.0)
     group: int = 8
+    probe: ProbeSource | None = None
 
     def __post_init__(self) -> None:
         if self.group % _ACROSS:
             raise InputError(f"group must be a multiple of {_ACROSS}, not {self.group}")
+
+    @cached_property
+    def _sheet(self) -> Sheet | None:
+        return None if self.probe is None else load_probe(self.probe)
 
     def _density(self, draw: random.Random, is_dense: bool) -> float:
         if is_dense:
@@ -85,12 +94,13 @@ class FramePatches:
         bands, band_rows = self.group // _ACROSS, self.size[0] + 2 * _GUARD
         rows, lines = bands * band_rows, _ACROSS * self.size[1]
 
-        rigs, deliveries, extras, labels, log10_alphas = [], [], [], [], []
+        scanners, extras, labels, log10_alphas = [], [], [], []
         for draw in draws:
-            delivery, cell = random_delivery(draw, self.grid, _COARSEST)
-            rig = random_rig(draw, rows, cell)
-            rigs.append(rig if draw.random() < _END_CHANCE else rig._replace(overhang=FAR))
-            deliveries.append(delivery)
+            scanner = scanner_for(self._sheet, draw, self.grid, rows, _COARSEST)
+            rig, delivery, _ = scanner
+            scanners.append(
+                scanner if draw.random() < _END_CHANCE else scanner._replace(rig=rig._replace(overhang=FAR))
+            )
             extras.append(self._random_extras(draw, delivery.measured_depth, delivery.measured_lines))
             own_labels = [draw.random() < 0.5 for _ in range(bands)]
             per_density = _ALPHA_IN_VOLUME if rig.height else _ALPHA_IN_PLANE
@@ -105,8 +115,8 @@ class FramePatches:
             brightness=tissue.brightness**extra.contrast,
             shading=tissue.shading**extra.shading,
         )
-        frames = scan_tissue(streams, draws, rigs, tissue, anatomy_chance=_ANATOMY_CHANCE, at_focus=True)
-        seen = deliver(frames, deliveries, self.grid)
+        frames = scan_tissue(streams, draws, scanners, tissue, anatomy_chance=_ANATOMY_CHANCE, at_focus=True)
+        seen = deliver(frames.signal, frames.snr, [scanner.delivery for scanner in scanners], self.grid)
         down = _picking(rows, extra.rows_per_sample, extra.offset)
         across = _picking(lines, extra.lines_per_sample, extra.offset)
         return Batch(

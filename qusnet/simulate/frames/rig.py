@@ -18,13 +18,13 @@ _ARRAYS = {"linear": 0.68, "curved": 0.24, "phased": 0.08}
 _BANDWIDTHS = (0.3, 0.9)
 _FOCI = (60, 300)
 _MIDDLE_OVER_FOCUS = (0.4, 2.0)
-_SHALLOWEST_TOP = 15
+SHALLOWEST_TOP = 15
 _FIXED_FOCUS_REACH = 9  # times the f-number squared; beyond it such a beam is wider than the kernels
 _TRANSMIT_F_NUMBERS, _RECEIVE_F_NUMBERS = (1.5, 4.5), (1.0, 3.5)
 _ELEVATION_F_NUMBERS = (3, 7)
 _ZONE_HEIGHTS = (0.2, 0.6)  # over the middle focus
 _RADII = (60, 250)
-_PHASED_END_APERTURE = 0.7  # the cosine of the widest steering
+PHASED_END_APERTURE = 0.7  # the cosine of the widest steering
 _LOSS_PER_UNIT = 2 * 0.154 * math.log(10) / 20  # nepers per wavelength of depth at 1 dB/cm/MHz, there and back
 _LOWEST_CARRIER = 0.65  # attenuation is held to what leaves this much of the centre frequency in mid-frame
 _REAL_OVER_GAUSSIAN = 0.88  # the median of a lateral cell over that of Gaussian beams
@@ -130,7 +130,7 @@ def random_rig(draw: random.Random, rows: int, cell: tuple[float, float]) -> Rig
     if transmit == "fixed both ways":
         reach = _FIXED_FOCUS_REACH * transmit_f_number**2
         middle = min(max(middle, focus - reach), focus + reach)
-    middle = max(middle, _SHALLOWEST_TOP + half_height)
+    middle = max(middle, SHALLOWEST_TOP + half_height)
     attenuation = draw.uniform(0.2, 1) if draw.random() < 0.8 else 0.0  # dB/cm/MHz
     loss = min(attenuation * _LOSS_PER_UNIT, (1 - _LOWEST_CARRIER) / (2 * middle * band_variance))
 
@@ -175,7 +175,7 @@ def random_rig(draw: random.Random, rows: int, cell: tuple[float, float]) -> Rig
         receive_taper=draw.choice([transmit_taper, _taper(draw)]),
         receive_focus=focus if is_fixed else 0.0,
         overhang=draw.choice([0.0, draw.uniform(0, 5)]) if is_cut_off else FAR,
-        end_aperture=_PHASED_END_APERTURE if array == "phased" else 1.0,
+        end_aperture=PHASED_END_APERTURE if array == "phased" else 1.0,
         aberration=draw.uniform(0, 0.7) if draw.random() < 0.25 else 0.0,
         screen_period=focus / transmit_f_number / draw.uniform(0.7, 1.6),
         screen_phase=draw.uniform(0, 2 * math.pi),

@@ -12,10 +12,10 @@ from qusnet.simulate.frames.anatomy import add_reflectors, dimming, random_anato
 from qusnet.simulate.frames.beams import beams_of
 from qusnet.simulate.frames.imaging import echoes_of, over_domain
 from qusnet.simulate.frames.lattice import reflectivity
-from qusnet.simulate.frames.receiver import random_receiver, record
+from qusnet.simulate.frames.receiver import Receiver, random_receiver, record
 from qusnet.simulate.frames.records import batched
-from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.frames.tissue import Tissue
+from qusnet.simulate.frames.twin import Scanner
 from qusnet.simulate.random import Streams
 
 _LOG10_ALPHA_LIMITS = (-0.9, 1.9)  # however far the beam takes it
@@ -47,10 +47,15 @@ def _random_scatterers(draw: random.Random) -> _Scatterers[float]:
     return _Scatterers(draw.uniform(*_TAILS), draw.random() < _FOLLOWING_CHANCE, draw.uniform(0, 2 * math.pi))
 
 
+def _receiver(draw: random.Random, scanner: Scanner, rows: int) -> Receiver[float]:
+    receiver = random_receiver(draw, scanner.rig, rows)
+    return receiver if scanner.noise is None else receiver._replace(noise=scanner.noise)
+
+
 def scan_tissue(
     streams: Streams,
     draws: Sequence[random.Random],
-    rigs: Sequence[Rig[float]],
+    scanners: Sequence[Scanner],
     tissue: Tissue,
     *,
     anatomy_chance: float,
@@ -62,11 +67,11 @@ def scan_tissue(
     """
     _, rows, lines = tissue.log10_alpha.shape
     shape, device = (rows, lines), streams.device
-    rig = batched(rigs, device)
+    rig = batched([scanner.rig for scanner in scanners], device)
     scatterers: _Scatterers[Tensor] = batched([_random_scatterers(draw) for draw in draws], device)
     anatomy = batched([random_anatomy(draw, shape, anatomy_chance) for draw in draws], device)
     wires = batched([wire for draw in draws for wire in random_wires(draw, shape, anatomy_chance)], device)
-    receiver = batched([random_receiver(draw, own, rows) for draw, own in zip(draws, rigs, strict=True)], device)
+    receiver = batched([_receiver(draw, own, rows) for draw, own in zip(draws, scanners, strict=True)], device)
     beams = beams_of(rig, shape)
 
     log_volume = beams.volume.log10()

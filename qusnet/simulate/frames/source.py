@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -12,12 +13,14 @@ from qusnet.batch import Batch
 from qusnet.errors import InputError
 from qusnet.scan.grid import Grid
 from qusnet.scan.signal import magnitude
-from qusnet.simulate.frames.delivery import deliver, random_delivery
-from qusnet.simulate.frames.rig import random_rig
+from qusnet.simulate.frames.delivery import deliver
 from qusnet.simulate.frames.scanning import scan_tissue
 from qusnet.simulate.frames.tissue import Tissue, random_tissue
+from qusnet.simulate.frames.twin import scanner_for
 from qusnet.simulate.hk import hk_samples
 from qusnet.simulate.random import Streams, key_of
+from qusnet.simulate.sheet import Sheet
+from qusnet.simulate.sheet_files import ProbeSource, load_probe
 from qusnet.stats.hk_theory import limit_m
 
 _COARSEST = 0.9  # lines per cell, since a map network takes any sampling
@@ -48,6 +51,7 @@ class WholeFrames:
         wide: Share of those others whose alpha spans 0.15-60; the rest span 0.5-20, before the beam changes it.
         wide_independent: The same for independent samples.
         coherent: Share of frames with a coherent part, of k up to 1.5.
+        probe: Anything that `load_probe` takes, to scan with its twins in place of random scanners.
     """
 
     grid: Grid
@@ -58,10 +62,15 @@ class WholeFrames:
     wide_independent: float = 0.2
     coherent: float = 0.08
     group: int = 4
+    probe: ProbeSource | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.independent <= 1 or (self.independent * self.group) % 1:
             raise InputError(f"independent must be a whole number of frames in each group of {self.group}")
+
+    @cached_property
+    def _sheet(self) -> Sheet | None:
+        return None if self.probe is None else load_probe(self.probe)
 
     def __call__(self, streams: Streams) -> Batch:
         draws = [random.Random(key_of(key, "settings")) for key in streams.keys]
@@ -102,14 +111,10 @@ class WholeFrames:
         )
 
     def _echoes(self, streams: Streams, draws: Sequence[random.Random], tissue: Tissue) -> _View:
-        rigs, deliveries = [], []
-        for draw in draws:
-            delivery, cell = random_delivery(draw, self.grid, _COARSEST)
-            deliveries.append(delivery)
-            rigs.append(random_rig(draw, self.shape[0], cell))
+        scanners = [scanner_for(self._sheet, draw, self.grid, self.shape[0], _COARSEST) for draw in draws]
         has_phase = torch.tensor([draw.random() >= self.envelope for draw in draws]).to(streams.device)
-        frames = scan_tissue(streams, draws, rigs, tissue, anatomy_chance=_ANATOMY_CHANCE)
-        seen = deliver(frames, deliveries, self.grid)
+        frames = scan_tissue(streams, draws, scanners, tissue, anatomy_chance=_ANATOMY_CHANCE)
+        seen = deliver(frames.signal, frames.snr, [scanner.delivery for scanner in scanners], self.grid)
         return _View(
             signal=torch.where(has_phase[:, None, None], seen.signal, magnitude(seen.signal)),
             valid=seen.valid,

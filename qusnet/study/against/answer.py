@@ -9,6 +9,7 @@ import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
 from qusnet.errors import InputError
+from qusnet.quantities import DENSITY, is_uncounted
 from qusnet.scan.masks.mask import WHOLE_SCAN
 from qusnet.scan.names import first_spellings, label_key, patient_key
 from qusnet.stats.catalogue import described
@@ -25,6 +26,7 @@ _ANALYSES: dict[str, Callable[[Sample, Design], Finding]] = {
     REPEATS: between_repeats,
 }
 _SIGNIFICANT = 0.05
+_MOST_BOUNDS = 0.1  # of a quantity's values. A bound follows the beam, so more would test that, not the tissue
 _LEAST_P_SHOWN = 0.001
 
 
@@ -152,11 +154,17 @@ def against(
     )
     design = design_of(table, column, kind, order, positive)
     rows, notes = _usable(table, design)
+    is_bound = (table.quantity == DENSITY) & is_uncounted(table.get("low"), table.get("high"))
 
     analyses, skipped = [], []
     for (region, quantity), own in rows.groupby(["region", "quantity"], sort=False):
         sample = _sample(own[np.isfinite(own.value)], design)
+        bounds = int(is_bound[own.index].sum())
         try:
+            if bounds > _MOST_BOUNDS * len(own):
+                raise TooFewError(f"{bounds} of its {len(own)} values are only bounds")
+            if bounds:
+                notes.append(f"Values of {quantity} in {region} that count as their bounds: {bounds}.")
             if len(sample.values) > 1 and not np.ptp(sample.values):
                 raise TooFewError("it is the same in every patient")
             analyses.append(Analysis(region, quantity, sample, _ANALYSES[design.kind](sample, design)))

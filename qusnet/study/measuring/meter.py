@@ -9,19 +9,21 @@ from torch import Tensor
 
 from qusnet.mapping.pipeline import Chunk, MapPipeline
 from qusnet.mapping.windows import WindowSettings, WindowSource
-from qusnet.quantities import HIGH, LOW, SIGNAL_TO_NOISE
+from qusnet.quantities import DENSITY, HIGH, LOW, SIGNAL_TO_NOISE
 from qusnet.scan.masks.mask import WHOLE_SCAN, Mask
+from qusnet.scan.prepared import Prepared
 from qusnet.scan.reference import gain_for
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
 from qusnet.stats.correlation import influence_on_x
 from qusnet.stats.intervals import Estimate
 from qusnet.stats.sums import Estimates
+from qusnet.study.measuring.counting import Counter, RegionCount
 from qusnet.study.measuring.estimates import NO_ECHO, Estimator, Measured, has_statistics, needs_opinion
 from qusnet.study.measuring.map_means import MapMean
 from qusnet.study.measuring.opinion import mean_within, opinion_of, source_of_opinions
 from qusnet.study.measuring.sampler import Sampler, Turns
-from qusnet.study.measuring.view import RegionView
+from qusnet.study.measuring.view import RegionView, Window
 
 _OPINION_FRAMES = 4  # the model's errors are mostly the same in every frame, so more would add little
 _SHARED_MARGINS = {"nakagami_m": 0.06}  # 90%, of a network's mean over any region; as measured for `maps`
@@ -77,13 +79,15 @@ class _Group:
     opinion_turns: Turns
     opinions: list[Estimate] = field(default_factory=list)
     means: dict[str, MapMean] = field(default_factory=dict)
+    count: RegionCount = field(default_factory=RegionCount)
 
 
 class RegionMeter:
     """Watches a pipeline, and holds the `readings` once that has run.
 
     A name is measured as the mean of its map if anything but a window makes that, or if it has no pooled value. Any
-    other is estimated from the region's samples, whether or not the pipeline maps it.
+    other is estimated from the region's samples, whether or not the pipeline maps it. Scatterer density comes from
+    the `counter`.
     """
 
     def __init__(
@@ -94,11 +98,15 @@ class RegionMeter:
         settings: WindowSettings,
         estimator: str = "best",
         per_frame: bool = False,
+        counter: Counter | None = None,
     ) -> None:
         assert isinstance(pipeline.data, Scan)
         self._pipeline, self._scan = pipeline, pipeline.data
         self._settings, self._estimator, self._per_frame = settings, estimator, per_frame
-        self._quantities = {name: pipeline.origins.get(name, (None, name))[1] for name in names}
+        self._names, self._counter = list(names), counter
+        self._quantities = {
+            name: pipeline.origins.get(name, (None, name))[1] for name in self._names if name != DENSITY
+        }
         self._pooled = {name: own for name, own in self._quantities.items() if not self._is_of_map(name)}
         self._averaged = [
             name + ending
@@ -158,21 +166,29 @@ class RegionMeter:
                 group.sampler.add(number, frame)
                 for name, mean in group.means.items():
                     mean.add(within(name, row, label))
-                if self._opinions and frame.used.any() and group.opinion_turns.takes(number):
-                    group.opinions.append(mean_within(self._opinions, frames[row : row + 1], view.box, frame.used))
+                if frame.used.any() and group.opinion_turns.takes(number):
+                    self._ask_networks(group, frames[row : row + 1], view.box, frame.used)
                 if number == group.sampler.frames[-1]:
                     self._close(label)
+
+    def _ask_networks(self, group: _Group, frame: Prepared, box: Window, used: Tensor) -> None:
+        if self._opinions:
+            group.opinions.append(mean_within(self._opinions, frame, box, used))
+        if self._counter:
+            alpha = mean_within(self._counter.of_alpha, frame, box, used)
+            group.count.add(alpha, self._counter.beam.volumes[box][used.cpu()])
 
     def _close(self, label: int) -> None:
         group = self._groups.pop(label)
         sampler = group.sampler
-        for name, measured in self._measured(group).items():
+        measured = self._measured(group)
+        for name in self._names:
             reading = Reading(
                 region=self._regions[label],
                 frame=self._scan.layout.first_frame + sampler.frames[0] if self._per_frame else None,
                 name=name,
-                unit=described(self._quantities[name]).unit,
-                measured=measured,
+                unit=described(self._quantities.get(name, name)).unit,
+                measured=measured[name],
                 frames=len(sampler.frames),
                 samples=sampler.count,
                 left_out=1 - sampler.count / sampler.area,
@@ -183,13 +199,14 @@ class RegionMeter:
     def _measured(self, group: _Group) -> dict[str, Measured]:
         speckle = group.sampler.speckle() if group.sampler.count else None
         if speckle is None or not has_statistics(speckle):
-            found = dict.fromkeys(self._quantities, NO_ECHO)
+            found = dict.fromkeys(self._names, NO_ECHO)
             if SIGNAL_TO_NOISE in found:  # which says how faint the echoes are
                 found[SIGNAL_TO_NOISE] = self._of_map(SIGNAL_TO_NOISE, group, group.sampler.area)
             return found
         estimate = Estimator(speckle, self._estimator, opinion_of(group.opinions), self._settings.exponent)
         in_independent_frames = speckle.count / speckle.correlation.of_frames(influence_on_x)
-        return {
+        counted = {DENSITY: group.count.density(self._counter)} if self._counter else {}
+        return counted | {
             name: estimate(quantity) if name in self._pooled else self._of_map(name, group, in_independent_frames)
             for name, quantity in self._quantities.items()
         }

@@ -8,11 +8,14 @@ import torch
 from qusnet.errors import InputError, unknown
 from qusnet.mapping.model import Model, load_model
 from qusnet.mapping.pipeline import MapPipeline, MapSource
+from qusnet.mapping.scatterers import NEEDS_PROBE
 from qusnet.mapping.windows import WindowSettings, WindowSource, checked_names
-from qusnet.quantities import DEFAULT_QUANTITIES, FLAGS, P_FDS, bounded_by
+from qusnet.quantities import DEFAULT_QUANTITIES, DENSITY, FLAGS, P_FDS, bounded_by
 from qusnet.scan.digest import digest_of
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
+from qusnet.simulate.sheet import Sheet
+from qusnet.study.measuring.counting import counter_of, counting_model
 from qusnet.study.measuring.estimates import ESTIMATORS, needs_opinion
 from qusnet.study.measuring.meter import Reading, RegionMeter, is_pooled
 from qusnet.study.measuring.opinion import shipped_maps
@@ -33,6 +36,7 @@ class MeasurePlan:
     estimator: str
     per_frame: bool
     windows: WindowSettings
+    probe: Sheet | None = None
 
     @classmethod
     def checked(
@@ -42,8 +46,9 @@ class MeasurePlan:
         estimator: str = "best",
         per_frame: bool = False,
         windows: WindowSettings | None = None,
+        probe: Sheet | None = None,
     ) -> "MeasurePlan":
-        """Without names, it measures the models' outputs, or else the defaults."""
+        """Without names, it measures the models' outputs, or else the defaults. A probe adds the density."""
         windows = windows or WindowSettings()
         if estimator not in ESTIMATORS:
             raise unknown("estimator", estimator, ESTIMATORS)
@@ -53,25 +58,31 @@ class MeasurePlan:
         wanted = [names] if isinstance(names, str) else list(learned or DEFAULT_QUANTITIES if names is None else names)
         if not wanted or FLAGS in wanted:
             raise InputError(f"name at least one quantity to measure, and not {FLAGS}: see the column left_out")
+        if probe:
+            wanted.append(DENSITY)
         if P_FDS in wanted and P_FDS not in learned:
             models, learned = {**models, "density": load_model("density")}, [*learned, P_FDS]
-        checked_names([name for name in wanted if name not in learned], windows.exponent)
+        checked_names([name for name in wanted if name not in (*learned, DENSITY)], windows.exponent)
         used = {short: model for short, model in models.items() if set(model.outputs) & set(wanted)}
+        if DENSITY in wanted and (counting := counting_model(models)[0]) in models:
+            used[counting] = models[counting]
         if idle := models.keys() - used.keys():
             raise InputError(f"the model {min(idle)} gives none of {', '.join(wanted)}")
-        return cls(tuple(dict.fromkeys(wanted)), used, estimator, per_frame, windows)
+        return cls(tuple(dict.fromkeys(wanted)), used, estimator, per_frame, windows, probe)
 
     @property
     def digests(self) -> dict[str, str]:
         """The SHA-256 of each model that counts, by its name."""
         models = list(self.models.values())
+        if DENSITY in self.names:
+            models.append(counting_model(self.models)[1])
         if needs_opinion(self.names, self.estimator):
             models.append(shipped_maps())
         return {model.name: model.digest for model in models}
 
     @property
     def identity(self) -> object:
-        """All that readings depend on besides the scan and its mask."""
+        """All that readings depend on besides the scan, its mask and the probe."""
         reference = self.windows.reference and digest_of(self.windows.reference)
         return (
             self.names,
@@ -83,11 +94,14 @@ class MeasurePlan:
         )
 
     def readings(self, scan: Scan, mask: Mask | None, device: torch.device) -> list[Reading]:
+        if DENSITY in self.names and not self.probe:
+            raise InputError(NEEDS_PROBE)
+        counter = counter_of(scan, self.probe, self.models) if self.probe else None
         sources: list[MapSource] = [model.source(scan, short) for short, model in self.models.items()]
         learned = {name for source in sources for name in source.names}
         if of_windows := [name for name in self.names if name not in learned and not is_pooled(name)]:
             sources.append(WindowSource(scan, of_windows, self.windows))
         pipeline = MapPipeline(scan, sources, device, mask)
-        meter = RegionMeter(pipeline, mask, self.names, self.windows, self.estimator, self.per_frame)
+        meter = RegionMeter(pipeline, mask, self.names, self.windows, self.estimator, self.per_frame, counter)
         pipeline.show_masked_frames()
         return meter.readings

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ import pandas as pd
 import torch
 
 from qusnet.cache import Cache
+from qusnet.quantities import DENSITY
 from qusnet.scan.digest import digest_of
 from qusnet.scan.entry import Entry
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
-from qusnet.study.cohorts import Rows, carried_columns
+from qusnet.study.cohorts import Rows, carried_columns, probe_of
+from qusnet.study.measuring.counting import LOWER_BOUND
 from qusnet.study.measuring.plan import MeasurePlan
 
 COLUMNS = (
@@ -60,10 +62,11 @@ def table_of(records: Sequence[Record]) -> pd.DataFrame:
 
 
 def _restored(stored: list[Record]) -> list[Record]:
-    """From the cache, which holds None for NaN."""
+    """From the cache, which holds None for NaN and for infinity."""
     if not stored:
         raise ValueError("a scan has at least one measurement")
-    return [{name: math.nan if record[name] is None else record[name] for name in COLUMNS} for record in stored]
+    records = [{name: math.nan if record[name] is None else record[name] for name in COLUMNS} for record in stored]
+    return [record | {"high": math.inf} if record["method"] == LOWER_BOUND else record for record in records]
 
 
 def measure_entries(
@@ -75,12 +78,13 @@ def measure_entries(
     def work(entry: Entry) -> _OfRow:
         scan, mask = entry.open()
         with entry.blamed():
+            own = replace(plan, probe=plan.probe or probe_of(entry)) if DENSITY in plan.names else plan
             if not entry.where:
-                return _OfRow(records_of(scan, mask, plan, device))
+                return _OfRow(records_of(scan, mask, own, device))
             digest = digest_of(scan, mask)
-            depends_on = (digest, scan.layout.first_frame, identity)
+            depends_on = (digest, scan.layout.first_frame, identity, own.probe)
             kept = Cache("measurements", cache)
-            return _OfRow(kept.get(depends_on, lambda: records_of(scan, mask, plan, device), _restored), digest)
+            return _OfRow(kept.get(depends_on, lambda: records_of(scan, mask, own, device), _restored), digest)
 
     rows = Rows(entries, work, "measuring")
     done = list(rows)

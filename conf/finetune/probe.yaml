@@ -1,0 +1,17 @@
+# @package _global_
+# Tune the model in init= on the simulated twin of the probe in probe=, with no labels.
+defaults:
+  - override /data: twin
+  - override /model: speckle  # for its optimiser; the network is that of init=
+  - override /augment: device
+
+name: probe
+objective: tuning/error_after
+direction: minimize
+finetune:
+  rate: 0.2  # times model.optimizer.lr
+  only_if_better: true  # otherwise the original weights are kept
+model:
+  optimizer: {weight_decay: 0}
+trainer:
+  max_epochs: 10
