@@ -44,7 +44,7 @@ class PymustScanner:
 
     sheet: Sheet
     cycles: float = 1.0
-    node_count: int = 16
+    node_count: int = 8
 
     def _param(self, cycles: float) -> pymust.utils.Param:
         sheet, param = self.sheet, pymust.utils.Param()
@@ -122,12 +122,14 @@ class PymustScanner:
         """(rows,) of a frame."""
         return np.arange(*self.sheet.depth_range, self.depth_step)
 
+    @property
+    def bands(self) -> list[NDArray]:
+        """The rows that share a point-spread function."""
+        return np.array_split(np.arange(len(self.depths)), self.node_count)
+
     @cached_property
     def _nodes(self) -> list[tuple[NDArray, Kernel]]:
-        return [
-            (rows, self.kernel(self.depths[rows].mean()))
-            for rows in np.array_split(np.arange(len(self.depths)), self.node_count)
-        ]
+        return [(rows, self.kernel(self.depths[rows].mean())) for rows in self.bands]
 
     @property
     def volumes(self) -> NDArray:

@@ -9,9 +9,9 @@ name: probe
 objective: tuning/error_after
 direction: minimize
 finetune:
-  rate: 0.2  # times model.optimizer.lr
+  rate: 0.1  # times model.optimizer.lr
   only_if_better: true  # otherwise the original weights are kept
 model:
   optimizer: {weight_decay: 0}
 trainer:
-  max_epochs: 10
+  max_epochs: 8

@@ -65,7 +65,7 @@ def _depth_figure(found: Refinement) -> Figure:
 
 
 def _spectra_figure(found: Refinement) -> Figure:
-    figure, axes = panels(len(found.bands), columns=3, size=(3.6, 2.2), sharex=True)
+    figure, axes = panels(len(found.bands), columns=3, size=(3.6, 2.2))
     is_rf = found.scan.signal == "rf"
     for axis, band, power in zip(axes, found.bands, found.spectra, strict=True):
         assert band.frequencies is not None

@@ -23,7 +23,10 @@ _MOST_ROUNDS = 8
 _MOST_TILES = 1024  # their median is then steady to about 1%
 _MOST_BANDS = 8
 _CONSTANT = 1e-10  # variance of a tile over its mean squared
-_LEAST_SNR = 5.5  # dB; a little lower, no two samples are correlated by a half
+_NARROWEST = 0.7  # of the echoes' own cell, that noise is allowed to make it look
+_NOISY_LEVEL = 0.5 ** (_NARROWEST**2)  # of the echoes' own correlation, at which a Gaussian has that width
+_FAINTEST_PLATEAU = 0.1
+_FLAT_PLATEAU = 0.72  # correlation at a lag of 4 over that at 2, which echoes have from 10 samples a cell
 _UNCORRELATED = 1.2  # samples; a width below this is that of independent samples
 
 
@@ -81,8 +84,8 @@ def narrowing(snr: float) -> float:
 
     Noise lowers the correlation by its share at every lag but zero, so a Gaussian's falls to a half sooner.
     """
-    echo_share = 1 / (1 + 10 ** (-max(snr, _LEAST_SNR) / 10))
-    return math.sqrt(1 + 2 * math.log2(echo_share))
+    echo_share = 1 / (1 + 10 ** (-snr / 10))
+    return math.sqrt(max(1 + 2 * math.log2(echo_share), _NARROWEST**2))
 
 
 def _correlation(tiles: Tensor) -> NDArray:
@@ -113,6 +116,22 @@ class _Correlations:
         depth = half_width(np.median(self.along_depth[chosen], 0), self.level)
         lines = half_width(np.median(self.across_lines[chosen], 0), self.level)
         return depth, lines
+
+    def widths_in_noise(self, chosen: NDArray) -> tuple[float, float] | None:
+        """Of a signal whose white noise leaves too little correlation for `widths`, which would give the noise's.
+
+        Its correlation drops at once to a plateau, and only then falls as the echoes' does. A coherent part's plateau
+        does not fall. None unless that is so. Lags are even, at which the analytic signal of white noise has none.
+        """
+        even = np.median(self.along_depth[chosen], 0)[::2]
+        if len(even) < 4 or even[1] < _FAINTEST_PLATEAU:
+            return None
+        plateau, next_step = even[1], even[2] / even[1]
+        is_plateau = next_step > _FLAT_PLATEAU and plateau < next_step**2  # the first step is twice as steep
+        level = _NOISY_LEVEL * plateau
+        if not is_plateau or level >= self.level or even.min() > plateau / 4:
+            return None
+        return 2 * half_width(even, level), half_width(np.median(self.across_lines[chosen], 0), level)
 
 
 def _slope_undone(tiles: Tensor) -> Tensor:
@@ -162,6 +181,8 @@ class _Tiles:
         A signal that looks uncorrelated where the envelope does not has lost its phase, and is passed over.
         """
         chosen = np.isin(self.bands, bands)
+        if self.of_signal is not None and (in_noise := self.of_signal.widths_in_noise(chosen)):
+            return in_noise
         depth, lines = self.of_envelope.widths(chosen)
         if self.of_signal is not None:
             signal_depth, signal_lines = self.of_signal.widths(chosen)

@@ -49,7 +49,7 @@ def _well_resolved(envelope: Tensor, rounding: float) -> Tensor:
     return envelope * blocks.repeated(is_resolved) if is_resolved.any() else envelope
 
 
-def _patches(of_blocks: Tensor, of_windows: Tensor, least: float) -> Tensor:
+def noisy_patches(of_blocks: Tensor, of_windows: Tensor, least: float) -> Tensor:
     """The blocks of windows with less than the `least` power over noise, and faint ones that adjoin them.
 
     A window that is not plain noise counts only if those around are faint too. Otherwise weak tissue would lose its
@@ -137,7 +137,7 @@ class Screen:
         noise = noise.maximum(rounding + TINY).maximum(_clutter(power))
 
         least = 1 + 10 ** (self.min_snr / 10) if self.min_snr > -math.inf else 0.0
-        patches = _patches(of_blocks=sums / counts / noise, of_windows=power / noise, least=least)
+        patches = noisy_patches(of_blocks=sums / counts / noise, of_windows=power / noise, least=least)
         return Screening(
             snr=(power / noise - 1).clamp(1 / HIGHEST_SNR, HIGHEST_SNR),
             noise=blocks.repeated(patches) if patches.any() else None,

@@ -63,22 +63,22 @@ def _within(scan: Scan, mask: Mask | None) -> Scan:
     return Scan(np.where(inside[chosen], frames, np.nan), scan.signal, noise_scan=scan.noise_scan, **facts)
 
 
-def _with_noise_and_depths(sheet: Sheet, scan: Scan, bands: list[DepthBand]) -> Sheet:
-    """Its depths are those with an echo."""
+def _with_recording(sheet: Sheet, scan: Scan, bands: list[DepthBand]) -> Sheet:
+    """With the scan's noise, its sampling, and the depths at which it has an echo."""
     assert scan.geometry.depth_step
     rows = scan.survey.is_valid.any(2).any(0).nonzero()[[0, -1], 0].tolist()
     first, last = (scan.geometry.start_depth + row * scan.geometry.depth_step for row in rows)
     depths = max(first, _SHALLOWEST * sheet.focus), last
     measured = np.clip([band.snr for band in bands], 0, _NO_NOISE)
     snr = np.interp(np.linspace(*depths, len(bands) + 1), [band.depth for band in bands], measured)
+    if scan.signal == "rf" and scan.fs and scan.fs > _FEWEST_FOR_A_WAVE * sheet.frequency:
+        sheet = replace(sheet, sampling_rate=scan.fs)
     return replace(sheet, depths=depths, snr=tuple(snr.round(1).tolist()))
 
 
 def _twin(sheet: Sheet, scan: Scan, density: Measured) -> Scan:
     """On the scan's own lines, and over the sheet's depths."""
     probe, (top, bottom), lines = sheet.probe, sheet.depth_range, scan.shape[2]
-    if scan.signal == "rf" and scan.fs and scan.fs > _FEWEST_FOR_A_WAVE * sheet.frequency:
-        probe = replace(probe, fs=scan.fs)
     scatterers = density.estimate.value
     if not np.isfinite(density.estimate.high):
         scatterers = _DEVELOPED_ALPHA / float(ScanBeam(scan, sheet).volumes.min())
@@ -102,7 +102,7 @@ def refine(sheet: Sheet, scan: Scan, mask: Mask | None, device: torch.device) ->
     """Fit the pulse, the f-numbers and the noise."""
     scan = _within(scan, mask)
     match = matched(sheet, scan, is_phantom=True)
-    refined = _with_noise_and_depths(match.sheet, scan, match.bands)
+    refined = _with_recording(match.sheet, scan, match.bands)
     (reading,) = MeasurePlan.checked([DENSITY], {}, probe=refined).readings(scan, None, device)
     twin = _twin(refined, scan, reading.measured)
 

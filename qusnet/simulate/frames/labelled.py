@@ -115,8 +115,9 @@ class FramePatches:
             brightness=tissue.brightness**extra.contrast,
             shading=tissue.shading**extra.shading,
         )
-        frames = scan_tissue(streams, draws, scanners, tissue, anatomy_chance=_ANATOMY_CHANCE, at_focus=True)
-        seen = deliver(frames.signal, frames.snr, [scanner.delivery for scanner in scanners], self.grid)
+        rigs, deliveries, noises = zip(*scanners, strict=True)
+        frames = scan_tissue(streams, draws, rigs, noises, tissue, anatomy_chance=_ANATOMY_CHANCE, at_focus=True)
+        seen = deliver(frames, deliveries, self.grid)
         down = _picking(rows, extra.rows_per_sample, extra.offset)
         across = _picking(lines, extra.lines_per_sample, extra.offset)
         return Batch(

@@ -14,8 +14,8 @@ from qusnet.simulate.frames.imaging import echoes_of, over_domain
 from qusnet.simulate.frames.lattice import reflectivity
 from qusnet.simulate.frames.receiver import Receiver, random_receiver, record
 from qusnet.simulate.frames.records import batched
+from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.frames.tissue import Tissue
-from qusnet.simulate.frames.twin import Scanner
 from qusnet.simulate.random import Streams
 
 _LOG10_ALPHA_LIMITS = (-0.9, 1.9)  # however far the beam takes it
@@ -30,11 +30,13 @@ class ScannedFrames(NamedTuple):
         signal: Complex, demodulated at each rig's carrier.
         log10_alpha: Of the tissue within the local beam. Reflectors and noise do not count.
         snr: The tissue's mean echo power over that of noise, rounding and clutter; 0 in fluid and on dead lines.
+        over_noise: Each sample's own intensity over the mean of the noise.
     """
 
     signal: Tensor
     log10_alpha: Tensor
     snr: Tensor
+    over_noise: Tensor
 
 
 class _Scatterers[Value: (float, Tensor)](NamedTuple):
@@ -47,15 +49,16 @@ def _random_scatterers(draw: random.Random) -> _Scatterers[float]:
     return _Scatterers(draw.uniform(*_TAILS), draw.random() < _FOLLOWING_CHANCE, draw.uniform(0, 2 * math.pi))
 
 
-def _receiver(draw: random.Random, scanner: Scanner, rows: int) -> Receiver[float]:
-    receiver = random_receiver(draw, scanner.rig, rows)
-    return receiver if scanner.noise is None else receiver._replace(noise=scanner.noise)
+def _receiver(draw: random.Random, rig: Rig[float], noise: float | None, rows: int) -> Receiver[float]:
+    receiver = random_receiver(draw, rig, rows)
+    return receiver if noise is None else receiver._replace(noise=noise)
 
 
 def scan_tissue(
     streams: Streams,
     draws: Sequence[random.Random],
-    scanners: Sequence[Scanner],
+    rigs: Sequence[Rig[float]],
+    noises: Sequence[float | None],
     tissue: Tissue,
     *,
     anatomy_chance: float,
@@ -63,15 +66,16 @@ def scan_tissue(
 ) -> ScannedFrames:
     """The tissue's alpha is what it has in the frame's typical beam, or else `at_focus`, where it sets the density.
 
+    `noises` are levels in dB over the tissue, or None for random ones.
     `anatomy_chance` is that of each kind of thing besides tissue: fluid, a shadow, an interface, and wires.
     """
     _, rows, lines = tissue.log10_alpha.shape
     shape, device = (rows, lines), streams.device
-    rig = batched([scanner.rig for scanner in scanners], device)
+    rig = batched(rigs, device)
     scatterers: _Scatterers[Tensor] = batched([_random_scatterers(draw) for draw in draws], device)
     anatomy = batched([random_anatomy(draw, shape, anatomy_chance) for draw in draws], device)
     wires = batched([wire for draw in draws for wire in random_wires(draw, shape, anatomy_chance)], device)
-    receiver = batched([_receiver(draw, own, rows) for draw, own in zip(draws, scanners, strict=True)], device)
+    receiver = batched([_receiver(*own, rows) for own in zip(draws, rigs, noises, strict=True)], device)
     beams = beams_of(rig, shape)
 
     log_volume = beams.volume.log10()
@@ -91,4 +95,4 @@ def scan_tissue(
     coherent = tissue.k * (power / 2).sqrt() * (1j * scatterers.coherent_phase).exp()
     recording = record(streams, echoes_of(lattice, beams) + coherent, receiver, beams)
     snr = (power / recording.disturbance).masked_fill(is_fluid | recording.is_dead, 0)
-    return ScannedFrames(recording.signal, log10_alpha, snr)
+    return ScannedFrames(recording.signal, log10_alpha, snr, recording.over_noise)

@@ -113,8 +113,9 @@ class WholeFrames:
     def _echoes(self, streams: Streams, draws: Sequence[random.Random], tissue: Tissue) -> _View:
         scanners = [scanner_for(self._sheet, draw, self.grid, self.shape[0], _COARSEST) for draw in draws]
         has_phase = torch.tensor([draw.random() >= self.envelope for draw in draws]).to(streams.device)
-        frames = scan_tissue(streams, draws, scanners, tissue, anatomy_chance=_ANATOMY_CHANCE)
-        seen = deliver(frames.signal, frames.snr, [scanner.delivery for scanner in scanners], self.grid)
+        rigs, deliveries, noises = zip(*scanners, strict=True)
+        frames = scan_tissue(streams, draws, rigs, noises, tissue, anatomy_chance=_ANATOMY_CHANCE)
+        seen = deliver(frames, deliveries, self.grid)
         return _View(
             signal=torch.where(has_phase[:, None, None], seen.signal, magnitude(seen.signal)),
             valid=seen.valid,

@@ -22,8 +22,9 @@ _BANDWIDTH_SPREAD, _F_NUMBER_SPREAD, _FOCUS_SPREAD = 0.08, 0.1, 0.04  # deviatio
 _UNSTATED_F_NUMBER_SPREAD = 0.3
 _UNSTATED_FOCI = (0.6, 1.7)  # over the lens's
 _ATTENUATIONS = (0.5, 1.5)  # over the sheet's
-_NOISE_SPREAD = 4  # dB
-_OTHER_NOISE_CHANCE = 0.25  # of any level, since tissue is not as bright as a phantom
+_NOISE_SPREAD = 3  # dB
+_NOISE_BAND = 2.5  # of RF's white noise, resampling keeps this share for each row that a sample becomes
+_OTHER_NOISE_CHANCE = 0.15  # of any level, since tissue is not as bright as a phantom
 _ABERRATED_CHANCE, _WORST_ABERRATION = 0.25, 0.7  # radians
 _END_CHANCE = 0.4  # that a frame reaches the array's ends
 _FEWEST_LINES = 0.5  # per cell; any further apart, they are just as independent
@@ -127,7 +128,7 @@ def _snr_at(sheet: Sheet, depth: float, draw: random.Random) -> float | None:
 def _twin(sheet: Sheet, draw: random.Random, grid: Grid, rows: int, coarsest_lines: float) -> Scanner:
     """Noise makes a scan's cell look smaller than it is, so its frames reach a network sampled more finely."""
     probe, (first, last) = _varied(sheet, draw), sheet.depth_range
-    delivery, (samples, lines) = random_delivery(draw, grid, coarsest_lines)
+    delivery, (samples, lines) = random_delivery(draw, grid, None if sheet.line_spacing else coarsest_lines)
     wanted = draw.uniform(first, last)
     snr = _snr_at(sheet, wanted, draw)
     shrunk = 1.0 if snr is None else narrowing(snr)
@@ -142,7 +143,11 @@ def _twin(sheet: Sheet, draw: random.Random, grid: Grid, rows: int, coarsest_lin
         spacing = min(max(spacing, sheet.probe.line_spacing(middle)), beam.grain.across / _FEWEST_LINES)
         told = min(beam.grain.across * shrunk / spacing, delivery.measured_lines)
         delivery = delivery._replace(measured_lines=max(told, 1.0))
-    return Scanner(_rig_of(beam, draw, rows, row_step, spacing), delivery, None if snr is None else -snr)
+    noise_kept = min(_NOISE_BAND * probe.depth_step / row_step, 1)
+    noise = None if snr is None else 10 * math.log10(noise_kept) - snr
+    if noise is not None:
+        delivery = delivery._replace(least_snr=-1.0, noise_kept=noise_kept)
+    return Scanner(_rig_of(beam, draw, rows, row_step, spacing), delivery, noise)
 
 
 def scanner_for(sheet: Sheet | None, draw: random.Random, grid: Grid, rows: int, coarsest_lines: float) -> Scanner:
