@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pymust_scanner import PymustScanner
 from scipy import ndimage
 
@@ -81,29 +81,34 @@ def volumes() -> None:
         print(f"| `{name}`", *ranges, f"{outer:.2f} |", sep=" | ", flush=True)
 
 
+def _errors(values: ArrayLike, truth: float) -> str:
+    errors = np.log10(np.divide(values, truth))
+    return f"{errors.min():+.2f} to {errors.max():+.2f}"
+
+
 def density() -> None:
-    """Media are uniform, and each band of depth is a region. Those in which alpha is beyond 0.3 to 15 are left out."""
+    """Media are uniform, and each band of depth is a region. Errors are in log10, of the values that are no bounds."""
     model = qusnet.load_model("maps")
-    print("| Probe | Per mm³ | Alpha | `map` | `measure` | Covered | From the envelope |", "|---" * 7 + "|", sep="\n")
+    print(
+        "| Probe | Per mm³ | Alpha | `map` | `measure` | Covered | `measure`, envelope | Covered |",
+        "|---" * 8 + "|",
+        sep="\n",
+    )
     for name, densities in {"l11-5v": (4, 15), "l12-3v": (4, 15), "c5-2v": (0.4, 1.5), "p4-2v": (0.4,)}.items():
         own = scanner(name)
         labels = np.concatenate([np.full((len(rows), LINES), band + 1) for band, rows in enumerate(own.bands)])
         for truth in densities:
             scan = uniform_scan(own, truth, seed=1)
             alpha = truth * np.array([own.volumes[rows[0]] for rows in own.bands])
-            in_range = (alpha > 0.3) & (alpha < 15)
             of_map = model.predict(scan, probe=own.sheet)[DENSITY][0]
-            table = qusnet.measure(scan, labels, DENSITY, probe=own.sheet)
-            envelope = qusnet.Scan(scan.envelope, "envelope", **scan.facts)
-            found = [
-                [np.nanmedian(of_map[rows]) for rows in own.bands],
-                table.value,
-                qusnet.measure(envelope, labels, DENSITY, probe=own.sheet).value,
+            cells = [
+                f"{alpha.min():.2g}-{alpha.max():.2g}",
+                _errors([np.nanmedian(of_map[rows]) for rows in own.bands], truth),
             ]
-            errors = [np.log10(np.divide(each, truth))[in_range] for each in found]
-            ranges = [f"{each.min():+.2f} to {each.max():+.2f}" for each in errors]
-            covered = f"{((table.low <= truth) & (truth <= table.high)).sum()} of {len(table)}"
-            cells = (f"{alpha[in_range].min():.2g}-{alpha[in_range].max():.2g}", *ranges[:2], covered, ranges[2])
+            for each in (scan, qusnet.Scan(scan.envelope, "envelope", **scan.facts)):
+                table = qusnet.measure(each, labels, DENSITY, probe=own.sheet)
+                cells.append(_errors(table.value[~is_uncounted(table.low, table.high)], truth))
+                cells.append(f"{((table.low <= truth) & (truth <= table.high)).sum()} of {len(table)}")
             print(f"| `{name}` | {truth}", *cells, sep=" | ", end=" |\n", flush=True)
 
     own = scanner("l11-5v")

@@ -232,3 +232,9 @@ def test_pictures_and_wrong_units_are_refused():
     assert Scan(np.abs(speckle((2000, 300), (150, 25)))).signal == "envelope"  # smooth, but linear
     with pytest.raises(InputError, match="fs must be a number of hertz"):
         Scan(envelope, fs=40)
+
+
+def test_white_noise_does_not_take_over_a_finely_sampled_cell():
+    echoes = speckle((1200, 96), cell=(20, 4), scatterers=1) * np.exp(0.5j * np.pi * np.arange(1200))[:, None]
+    rf = echoes.real / echoes.real.std() + 0.55 * np.random.default_rng(1).standard_normal(echoes.shape)
+    assert 12 < Scan(rf, "rf", min_snr=-np.inf).cell.depth < 22

@@ -1,49 +1,50 @@
 """The page of `qusnet refine`: a phantom's speckle beside its twin's."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from qusnet.report.overlay import Canvas
 from qusnet.report.page import Page
-from qusnet.report.plots import panels
+from qusnet.report.plots import decibels, panels
+from qusnet.scan.depth_profile import DepthBand
 from qusnet.scan.scan import Scan
 from qusnet.simulate.sheet_files import stated
 from qusnet.study.refinement import Refinement
 
 _CLOSE_UP_CELLS = 40  # along each side
 _WHITE_OVER_MEDIAN = 12  # in amplitude, so that a phantom's wires do not darken its speckle
+_CLOSE_UP_RANGE = 45  # dB
 _MILLIMETRES = 1e3
 
 
-def _canvas(scan: Scan) -> Canvas:
-    """Without the scanner's gain, which the twin does not share."""
+def _draw_speckle(scan: Scan, whole: Any, close: Any, around: DepthBand) -> None:
+    """Without the scanner's gain, which the twin does not share. The close-up is of the samples themselves."""
     frame = scan.survey[:1].divided_by(scan.gains.of_scanner)
+    envelope = frame.envelope_or_nan[0].cpu().numpy()
+    white = _WHITE_OVER_MEDIAN * float(np.nanmedian(envelope))
     half_gain = scan.depth_gain.sqrt()[:, None]  # which a B-mode takes off
-    return Canvas(
-        scan, frame.divided_by(1 / half_gain), white=_WHITE_OVER_MEDIAN * float(frame.envelope_or_nan.nanmedian())
-    )
+    Canvas(scan, frame.divided_by(1 / half_gain), white).draw(whole)
+
+    geometry, (rows, lines) = scan.geometry, envelope.shape
+    assert geometry.depth_step
+    top, bottom = (geometry.start_depth + row * geometry.depth_step for row in (-0.5, rows - 0.5))
+    side = lines * around.line_spacing / 2
+    extent = np.array([-side, side, bottom, top]) * _MILLIMETRES
+    close.imshow(decibels(envelope, white), cmap="gray", vmin=-_CLOSE_UP_RANGE, vmax=0, extent=extent)
+    half, depth = _CLOSE_UP_CELLS / 2 * np.mean(around.cell) * _MILLIMETRES, around.depth * _MILLIMETRES
+    close.set(xlim=(-half, half), ylim=(depth + half, depth - half), xlabel="across (mm)", ylabel="along lines (mm)")
 
 
 def _speckle_figure(found: Refinement) -> Figure:
-    figure, axes = panels(4, columns=2, size=(4.6, 4.2))
-    real, simulated, real_close, simulated_close = axes
-    for scan, title, own in (
-        (found.scan, "Phantom", (real, real_close)),
-        (found.twin, "Twin", (simulated, simulated_close)),
-    ):
-        canvas = _canvas(scan)
-        for axis in own:
-            canvas.draw(axis)
-        own[0].set_title(title)
-    simulated.set(xlim=real.get_xlim(), ylim=real.get_ylim())
-
+    figure, (real, simulated, real_close, simulated_close) = panels(4, columns=2, size=(4.6, 4.2))
     middle = found.bands[len(found.bands) // 2]
-    half = _CLOSE_UP_CELLS / 2 * np.mean(middle.cell) * _MILLIMETRES
-    depth = middle.depth * _MILLIMETRES
-    for axis in (real_close, simulated_close):
-        axis.set(xlim=(-half, half), ylim=(depth + half, depth - half))
+    _draw_speckle(found.scan, real, real_close, middle)
+    _draw_speckle(found.twin, simulated, simulated_close, middle)
+    real.set_title("Phantom")
+    simulated.set(title="Twin", xlim=real.get_xlim(), ylim=real.get_ylim())
     return figure
 
 

@@ -29,6 +29,7 @@ _MOST_STEPS = 6
 
 _AMPLITUDE_SCATTER = 0.05  # of a spectrum's amplitude over its peak
 _LEAST_AMPLITUDE = 0.15  # below it, what is left of the noise counts for more than the echoes
+_MOST_WIDENING = 1.25  # of a band by one fit. Echoes are no wider than their transducer, or any probe would fit them
 _PULSE = {
     # The lowest and highest value, and the spread about the starting one. Frequency's are over the sheet's own.
     "frequency": (0.4, 1.8, 0.3),
@@ -96,6 +97,7 @@ def with_pulse_fitted(sheet: Sheet, bands: Sequence[DepthBand], is_rf: bool) -> 
     names = list(_PULSE) if is_rf else ["bandwidth", "flatness"]
     units = np.array([sheet.frequency if name == "frequency" else 1.0 for name in names])
     lowest, highest, spread = np.array([_PULSE[name] for name in names]).T
+    highest[names.index("bandwidth")] = min(_PULSE["bandwidth"][1], _MOST_WIDENING * sheet.bandwidth)
     start = (np.array([getattr(sheet, name) for name in names]) / units).clip(lowest, highest)
     spectra = Spectra(sheet, bands, is_rf)
 

@@ -23,7 +23,7 @@ _SAME_FREQUENCY = 1.25  # likewise for a frequency that the samples cannot confi
 _DRIVEN_WITHIN = 1.55  # of a transducer's centre frequency, which is as far as its band reaches
 _WIDEST_SCAN = 1.15  # of the array's width, which leaves room for a trapezoid's outer lines
 _CELL_TOLERANCE = 1.5  # of the measured cell over the probe's, either way
-_LEAST_F_NUMBER = 0.65  # elements see too little to their sides for a wider aperture to help
+_LOWEST_PEAK = 0.5  # of that frequency: as far as attenuation takes the shallowest echoes
 _TEXTURE = 1.3  # times that for an envelope, whose cell any texture widens
 
 
@@ -89,20 +89,19 @@ def as_scanned(sheet: Sheet, scan: Scan) -> Sheet:
     return replace(sheet, line_spacing=spacing, sound_speed=scan.facts.get("sound_speed", sheet.sound_speed))
 
 
-def _check_fit(given: Sheet, match: Match, is_envelope: bool) -> None:
-    if any(
-        own != start and own < _LEAST_F_NUMBER
-        for own, start in zip(match.sheet.f_numbers, given.f_numbers, strict=True)
-    ):
+def _check_frequency(given: Sheet, match: Match) -> None:
+    """Of RF."""
+    first = clearest(match.bands)[0]
+    assert first.power is not None and first.frequencies is not None
+    peak = float(first.frequencies[first.power.argmax()])
+    if peak < _LOWEST_PEAK * given.frequency or _differ(match.sheet.frequency, given.frequency, _DRIVEN_WITHIN):
         raise InputError(
-            f"the scan's speckle is narrower than this array can make it at {match.sheet.frequency / 1e6:.3g} MHz; "
-            "check the scan's pitch, and in harmonic imaging give the frequency that is received"
+            f"the echoes peak at {peak / 1e6:.3g} MHz, and the probe's frequency is {given.frequency / 1e6:.3g} MHz; "
+            "check the probe, and the scan's fs"
         )
-    if _differ(match.sheet.frequency, given.frequency, _DRIVEN_WITHIN):
-        raise InputError(
-            f"the echoes come from a pulse near {match.sheet.frequency / 1e6:.3g} MHz, and the probe's frequency is "
-            f"{given.frequency / 1e6:.3g} MHz; check the probe, and the scan's fs"
-        )
+
+
+def _check_cell(match: Match, is_envelope: bool) -> None:
     for ratio, axis in zip(match.mismatch.tolist(), ("deep", "wide"), strict=True):
         if _differ(ratio, 1, _CELL_TOLERANCE * (_TEXTURE if is_envelope else 1)):
             raise InputError(
@@ -128,5 +127,7 @@ def matched(sheet: Sheet, scan: Scan, is_phantom: bool = False) -> Match:
     free = [name for name in F_NUMBERS if is_phantom or getattr(sheet, name) is None]
     fitted = with_pulse(with_apertures_fitted(with_pulse(fitted), clear, free))  # apertures colour the spectrum
     match = Match(fitted, bands, np.median(cell_ratios(fitted, clear), 0))
-    _check_fit(given, match, scan.signal == "envelope")
+    if scan.signal == "rf":
+        _check_frequency(given, match)
+    _check_cell(match, scan.signal == "envelope")
     return match

@@ -100,9 +100,9 @@ def _twin(sheet: Sheet, scan: Scan, density: Measured) -> Scan:
 
 def refine(sheet: Sheet, scan: Scan, mask: Mask | None, device: torch.device) -> Refinement:
     """Fit the pulse, the f-numbers and the noise."""
-    scan = _within(scan, mask)
+    whole, scan = scan, _within(scan, mask)
     match = matched(sheet, scan, is_phantom=True)
-    refined = _with_recording(match.sheet, scan, match.bands)
+    refined = _with_recording(match.sheet, whole, match.bands)
     (reading,) = MeasurePlan.checked([DENSITY], {}, probe=refined).readings(scan, None, device)
     twin = _twin(refined, scan, reading.measured)
 
