@@ -98,12 +98,12 @@ def density() -> None:
         own = scanner(name)
         labels = np.concatenate([np.full((len(rows), LINES), band + 1) for band, rows in enumerate(own.bands)])
         for truth in densities:
-            scan = uniform_scan(own, truth, seed=1)
+            scan = uniform_scan(own, truth, seed=1, frames=4)
             alpha = truth * np.array([own.volumes[rows[0]] for rows in own.bands])
-            of_map = model.predict(scan, probe=own.sheet)[DENSITY][0]
+            of_map = model.predict(scan, probe=own.sheet)[DENSITY]
             cells = [
                 f"{alpha.min():.2g}-{alpha.max():.2g}",
-                _errors([np.nanmedian(of_map[rows]) for rows in own.bands], truth),
+                _errors([np.nanmedian(of_map[:, rows]) for rows in own.bands], truth),
             ]
             for each in (scan, qusnet.Scan(scan.envelope, "envelope", **scan.facts)):
                 table = qusnet.measure(each, labels, DENSITY, probe=own.sheet)

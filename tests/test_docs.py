@@ -12,6 +12,7 @@ from qusnet.stats.catalogue import STATISTICS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHRUNK = ["data.train=64", "data.val=32", "data.test=32", "trainer.max_epochs=1"]
+FEW_FRAMES = ["data.train=2", "data.val=1", "data.test=2", "data.batch_size=2", "trainer.max_epochs=1"]
 FEW_DRAWS = ["model.validation.permutations=4", "model.validation.bootstrap=20", "model.validation.folds=[3]"]
 
 
@@ -25,6 +26,8 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, qusnet_comm
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
 
+    for name, content in re.findall(r"`(\w+\.yaml)`:\n\n```yaml\n(.*?)```", text, re.DOTALL):
+        (tmp_path / name).write_text(content)
     for module, language, block in re.findall(r"(?:`(\w+\.py)`:\n\n)?```(\w*)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             script = tmp_path / (module or "example.py")
@@ -34,6 +37,7 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch, qusnet_comm
         for line in block.splitlines() if not language else ():
             _, *arguments = shlex.split(line.replace("python train.py", "qusnet train"), comments=True)
             arguments += SHRUNK * ("experiment=smoke" in arguments)
+            arguments += FEW_FRAMES * ("finetune=probe" in arguments)
             arguments += FEW_DRAWS * bool({"experiment=chw", "experiment=measured"} & set(arguments))
             if line.startswith(("qusnet", "python train.py")):
                 status, _, error = qusnet_command(*arguments)
