@@ -34,12 +34,17 @@ def start_up(scale: float) -> Iterator[Row]:
             ([], 0.4 / frames),
             (["--model", "maps"], 0.4 / frames),
             (["--model", "density"], None),
+            (["--probe", "paper"], None),
         ):
             command = ["map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite"]
             ours = process(QUSNET, *command, warm=scale == 1)
             yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, target)
         ours = process(QUSNET, "measure", f"{folder}/phantom.npz", "--out", f"{folder}/measured", "--overwrite")
         yield Row(f"qusnet measure, {size}", IMPORT, ours, baseline)
+        ours = process(
+            QUSNET, "refine", f"{folder}/phantom.npz", "--probe", "paper", "--out", f"{folder}/probe", "--overwrite"
+        )
+        yield Row(f"qusnet refine, {size}", IMPORT, ours, baseline)
 
 
 def fits(scale: float) -> Iterator[Row]:

@@ -86,6 +86,7 @@ def _probe_and_sizes(options: argparse.Namespace) -> tuple["Probe", dict[str, An
     """A real probe scans its own depths, no further than its array reaches, with a phantom thicker than its beam."""
     import random
 
+    from qusnet.simulate.phantom import SHALLOWEST_TOP
     from qusnet.simulate.probe import PRESETS, random_probe
     from qusnet.simulate.sheet_files import load_probe
 
@@ -98,6 +99,7 @@ def _probe_and_sizes(options: argparse.Namespace) -> tuple["Probe", dict[str, An
     if options.focus:
         sheet = replace(sheet, foci=(options.focus,))
     probe, (top, bottom) = sheet.probe, sheet.depth_range
+    top = max(top, SHALLOWEST_TOP * probe.focus)
     reach = math.inf if sheet.array == "phased" else sheet.width * probe.pitch / probe.line_spacing(0)
     width = min(_SIZES["width"] * probe.focus, reach)
     diameter = min(_SIZES["diameter"] * probe.focus, width / 2)

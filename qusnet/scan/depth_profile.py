@@ -17,6 +17,7 @@ _SEGMENT_CELLS = 16  # long enough that its window widens a spectrum by only abo
 _SHORTEST_SEGMENT = 32
 _LINES_USED = 64  # enough for a smooth mean
 _FEWEST_SEGMENTS = 8
+_LEAST_ECHO = 0.5  # of a segment. The rest may be noise, whose floor is taken off
 _FLOOR_QUANTILE = 0.1  # of the frequencies, where only noise lies
 _WITHIN_BAND = 0.1  # of the peak. A higher floor is the echoes' own, which fill the band of sparingly sampled IQ
 _CLEAR_SNR = 12.0  # dB; in more noise the cell looks over a tenth finer
@@ -46,7 +47,8 @@ def _spectrum(scan: Scan, rows: slice, size: int) -> tuple[NDArray, NDArray] | N
     """The power and its frequencies, if those rows hold enough whole segments of `size` samples."""
     assert scan.fs
     own = (slice(None), rows, slice(None, None, scan.shape[2] // _LINES_USED + 1))
-    is_whole = scan.survey.is_valid[own].unfold(1, size, size // 2).all(3)
+    is_whole = scan.survey.is_recorded[own].unfold(1, size, size // 2).all(3)
+    is_whole &= scan.survey.is_valid[own].unfold(1, size, size // 2).float().mean(3) >= _LEAST_ECHO
     segments = scan.survey.signal[own].unfold(1, size, size // 2)[is_whole].cpu().to(torch.complex128)
     if len(segments) < _FEWEST_SEGMENTS:
         return None

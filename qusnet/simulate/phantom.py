@@ -22,7 +22,7 @@ from qusnet.stats.hk_theory import limit_m
 _TILES = 160  # along each axis, on which the inclusion is drawn
 _FEWEST_SAMPLES = 8  # along each axis
 _MOST_SAMPLES = 1 << 23  # in a frame, which bounds its memory
-_SHALLOWEST_TOP = 0.1  # in focal depths
+SHALLOWEST_TOP = 0.1  # in focal depths
 _WIDEST_SECTOR = 2.1  # radians
 _EFFECTIVE_SHARE = 2 / 3  # that a scatterer of normal amplitude counts for
 
@@ -64,7 +64,7 @@ class Phantom:
         lines = round(self.width / self.probe.pitch)
         too_small = min(depth, lines) < _FEWEST_SAMPLES
         too_large = depth * lines > _MOST_SAMPLES
-        too_shallow = self.top < _SHALLOWEST_TOP * self.probe.focus
+        too_shallow = self.top < SHALLOWEST_TOP * self.probe.focus
         if too_small or too_large or too_shallow:
             raise InputError(
                 f"a phantom needs {_FEWEST_SAMPLES} samples each way, at most {_MOST_SAMPLES:,} in all, and a top "

@@ -95,7 +95,7 @@ def _twin(sheet: Sheet, scan: Scan, density: Measured) -> Scan:
     )
     rf, _ = phantom.scan(Streams([key_of(0, "twin")], torch.device("cpu")))
     facts: dict = {"fs": probe.fs, "sound_speed": probe.sound_speed, "start_depth": top, **probe.line_facts}
-    return Scan(rf, "rf", **facts)
+    return Scan(rf, "rf", min_snr=-np.inf, **facts)  # a faint twin is still to be compared
 
 
 def refine(sheet: Sheet, scan: Scan, mask: Mask | None, device: torch.device) -> Refinement:

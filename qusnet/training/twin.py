@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from qusnet.batch import tensors_of
 from qusnet.errors import InputError
 from qusnet.nets.base import FrameClassifier, Mapper, Network
+from qusnet.scan.grid import stretch
 from qusnet.simulate.frames.labelled import FramePatches
 from qusnet.simulate.frames.source import WholeFrames
 from qusnet.simulate.sheet_files import load_probe
 from qusnet.training.data import BatchData, SimulatedData
-from qusnet.training.tasks import MapTask, with_targets
+from qusnet.training.tasks import with_targets
 
 _STANDARD_ERRORS = 2  # by which the error must fall, over the held-out frames
 _LEAST_GAIN = 0.02  # of the error; less is not worth a model that serves one probe
@@ -60,14 +62,14 @@ class TwinData(SimulatedData):
 def _squared_errors(network: Network, data: BatchData, device: torch.device) -> NDArray:
     """(2, frames) of the test set: each one's sum of squared errors, and how many values that is of."""
     network = network.to(device).eval()
-    task = MapTask(network, network.answering, data, None).eval() if isinstance(network, Mapper) else None
     parts = []
     for batch in data.batches("test", device):
         inputs = with_targets(network, batch)
         outputs = network(inputs)
-        if task:
-            results = task.results(outputs, inputs)
-            parts.append(torch.stack([results["square"], results["pixels"].float()]))
+        if isinstance(network, Mapper):
+            truth = tensors_of(batch)[network.outputs[0]]
+            squares = (stretch(outputs[:, 0], truth.shape) - truth).square()  # NaN where there is no truth
+            parts.append(torch.stack([squares.nansum((1, 2)), squares.isfinite().sum((1, 2))]))
         else:  # patches of one frame share their scanner
             squares = (outputs.reshape(len(outputs), -1)[:, 0].sigmoid() - inputs["label"]).square()
             parts.append(torch.stack([squares, torch.ones_like(squares)]).unflatten(1, (-1, data.group)).sum(2))
