@@ -30,6 +30,7 @@ _MOST_STEPS = 6
 _AMPLITUDE_SCATTER = 0.05  # of a spectrum's amplitude over its peak
 _LEAST_AMPLITUDE = 0.15  # below it, what is left of the noise counts for more than the echoes
 _MOST_WIDENING = 1.25  # of a band by one fit. Echoes are no wider than their transducer, or any probe would fit them
+_NARROW_START = 0.5  # of the bandwidth
 _PULSE = {
     # The lowest and highest value, and the spread about the starting one. Frequency's are over the sheet's own.
     "frequency": (0.4, 1.8, 0.3),
@@ -107,7 +108,12 @@ def with_pulse_fitted(sheet: Sheet, bands: Sequence[DepthBand], is_rf: bool) -> 
     def errors(values: NDArray) -> NDArray:
         return np.concatenate([spectra.errors(with_values(values)), (values - start) / spread])
 
-    return with_values(least_squares(errors, start, bounds=(lowest, highest), x_scale=spread, ftol=1e-3).x)
+    # Attenuation leaves only the lower edge of a wide band, which looks much like a narrow one. So both are tried.
+    narrow = np.where(np.array(names) == "bandwidth", _NARROW_START * start, start).clip(lowest, highest)
+    fits = [
+        least_squares(errors, each, bounds=(lowest, highest), x_scale=spread, ftol=1e-3) for each in (start, narrow)
+    ]
+    return with_values(min(fits, key=lambda fit: fit.cost).x)
 
 
 def with_bandwidth_of_cell(sheet: Sheet, bands: Sequence[DepthBand]) -> Sheet:
