@@ -212,7 +212,10 @@ class Field:
             phase = 2 * math.pi * beam.across[:, None] * cycles  # (across, lattice lines)
             below_nyquist = cycles.abs() * beam.step < 0.5
             waves = torch.complex(phase.cos(), phase.sin()) * below_nyquist
-            transfer = onto_band @ (beam.spectrum @ waves)
+            spectrum = beam.spectrum
+            if self.slab is None and self.probe.array_width < math.inf:  # as a real probe hears a real phantom
+                spectrum = spectrum * (beam.speckle_power / beam.power).sqrt()[:, None]
+            transfer = onto_band @ (spectrum @ waves)
             transfers.append(transfer / torch.view_as_real(transfer).norm())
         return torch.stack(transfers).to(self.device)
 

@@ -11,6 +11,9 @@ from qusnet.units import SOUND_SPEED
 # What stands in for settings that are not stated. Whatever measures tissue fits these to the scan, or asks.
 _USUAL_TRANSMIT_F_NUMBER = 3.0
 _USUAL_RECEIVE_F_NUMBER = 1.75
+_USUAL_FLATNESS = (
+    3.5  # a transducer's band has a flat top; a Gaussian as wide would reach to implausibly low frequencies
+)
 _USUAL_DEPTHS = (0.4, 1.6)  # in focal depths
 _SAMPLES_PER_CYCLE = 4  # at the centre frequency, as research scanners sample
 _SAMPLES_PER_TOP_CYCLE = 2.1  # at least, so that the RF does not alias
@@ -55,7 +58,7 @@ class Sheet:
     receive_focus: float | None = None
     transmit_taper: float = 0.0
     receive_taper: float = 0.0
-    flatness: float = 2.0
+    flatness: float = _USUAL_FLATNESS
     skew: float = 0.0
     chirp: float = 0.0
     tail: float = 0.0

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from qusnet.errors import InputError
 from qusnet.scan.depth_profile import DepthBand, clearest, depth_profile
 from qusnet.scan.scan import Scan
+from qusnet.simulate.beam import Beam
 from qusnet.simulate.sheet import Sheet
 from qusnet.simulate.sheet_fit import (
     F_NUMBERS,
@@ -23,7 +24,7 @@ _SAME_FREQUENCY = 1.25  # likewise for a frequency that the samples cannot confi
 _DRIVEN_WITHIN = 1.55  # of a transducer's centre frequency, which is as far as its band reaches
 _WIDEST_SCAN = 1.15  # of the array's width, which leaves room for a trapezoid's outer lines
 _CELL_TOLERANCE = 1.5  # of the measured cell over the probe's, either way
-_LOWEST_PEAK = 0.5  # of that frequency: as far as attenuation takes the shallowest echoes
+_LOWEST_PEAK = 0.6  # of the shallowest echoes' spectrum, over that which the probe would give them
 _TEXTURE = 1.3  # times that for an envelope, whose cell any texture widens
 
 
@@ -94,7 +95,9 @@ def _check_frequency(given: Sheet, match: Match) -> None:
     first = clearest(match.bands)[0]
     assert first.power is not None and first.frequencies is not None
     peak = float(first.frequencies[first.power.argmax()])
-    if peak < _LOWEST_PEAK * given.frequency or _differ(match.sheet.frequency, given.frequency, _DRIVEN_WITHIN):
+    beam = Beam(given.probe, first.depth)
+    expected = float(beam.frequencies[beam.speckle_power.argmax()])
+    if peak < _LOWEST_PEAK * expected or _differ(match.sheet.frequency, given.frequency, _DRIVEN_WITHIN):
         raise InputError(
             f"the echoes peak at {peak / 1e6:.3g} MHz, and the probe's frequency is {given.frequency / 1e6:.3g} MHz; "
             "check the probe, and the scan's fs"
