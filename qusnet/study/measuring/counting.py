@@ -23,6 +23,7 @@ from qusnet.study.measuring.opinion import shipped_maps
 
 LOWER_BOUND = "lower bound: too developed to count"
 UPPER_BOUND = "upper bound: too sparse to count"
+_SMALL_WIDENING = 1.4  # of the margins of a small region, which a network draws towards the middle of its range
 
 
 class Counter(NamedTuple):
@@ -47,6 +48,7 @@ def counter_of(scan: Scan, probe: Sheet, models: Mapping[str, Model]) -> Counter
 class RegionCount:
     """Gathers some frames of one region."""
 
+    is_small: bool
     alphas: list[Estimate] = field(default_factory=list)
     log10_volumes: list[float] = field(default_factory=list)
 
@@ -61,6 +63,8 @@ class RegionCount:
         if not self.alphas:
             return NO_ECHO
         value, low, high = torch.tensor(self.alphas).mean(0)
+        if self.is_small:
+            low, high = (value + _SMALL_WIDENING * (bound - value) for bound in (low, high))
         volume = torch.tensor(10 ** fmean(self.log10_volumes))
         estimate = Estimate(*map(float, density_of(value, low, high, volume, counter.beam.margin)))
         if math.isinf(estimate.high):

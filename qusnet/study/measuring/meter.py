@@ -77,9 +77,9 @@ class _Group:
 
     sampler: Sampler
     opinion_turns: Turns
+    count: RegionCount
     opinions: list[Estimate] = field(default_factory=list)
     means: dict[str, MapMean] = field(default_factory=dict)
-    count: RegionCount = field(default_factory=RegionCount)
 
 
 class RegionMeter:
@@ -141,7 +141,9 @@ class RegionMeter:
             later = range(number, number + 1 if self._per_frame else self._scan.shape[0], self._pipeline.stride[0])
             frames = [frame for frame in later if view.areas[frame]]
             means = {name: MapMean() for name in self._averaged}
-            self._groups[label] = _Group(Sampler(view, frames), Turns(frames, _OPINION_FRAMES), means=means)
+            self._groups[label] = _Group(
+                Sampler(view, frames), Turns(frames, _OPINION_FRAMES), RegionCount(view.is_small), means=means
+            )
         return self._groups[label]
 
     def _add(self, chunk: Chunk, maps: Estimates) -> None:

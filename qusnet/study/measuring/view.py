@@ -76,6 +76,7 @@ class RegionView:
     Attributes:
         box: The part of each frame that is cut out.
         areas: (frames,) the region's samples in each.
+        is_small: Whether it has under a few hundred cells in every frame.
         patch: Within the box, where correlation within a frame is measured.
         picture: Within the box, the samples by which frames are compared.
     """
@@ -87,7 +88,7 @@ class RegionView:
         rows, lines = self.box
         self._inside = inside[:, rows, lines].copy()
         self.areas: NDArray = np.broadcast_to(np.count_nonzero(self._inside, (1, 2)), scan.shape[0])
-        self._is_small = self.areas.max() < _FEWEST_CELLS * cell_depth * cell_lines
+        self.is_small = self.areas.max() < _FEWEST_CELLS * cell_depth * cell_lines
 
         weights = self._inside.sum(0) * scan.survey.is_valid[:, rows, lines].sum(0).cpu().numpy()
         self.patch = _fullest(weights, (_PATCH_CELLS * cell_depth, _PATCH_CELLS * cell_lines))
@@ -111,7 +112,7 @@ class RegionView:
         used = inside & valid
         flat = self._flat(bright, used)
         around = in_units_of_rms(flat)
-        if self._is_small:
+        if self.is_small:
             around = torch.where(inside, around, in_units_of_rms(self._flat(bright, valid & ~inside)))
         clipped = [0] * len(used) if frames.clipped is None else (frames.clipped[box] & used).sum((1, 2)).tolist()
         for parts in zip(used, bright, flat, around, clipped, strict=True):
