@@ -16,6 +16,8 @@ SIGNAL_TO_NOISE = "signal_to_noise"
 """The echo's power over the noise's, as opposed to `snr`, which is the speckle's mean over its deviation."""
 LOW, HIGH = "_low", "_high"
 """What a name ends with if it bounds that quantity's 90% interval."""
+ENDINGS = ("", LOW, HIGH)
+"""Of the names of an estimate and its bounds."""
 _LOG_AMPLITUDE = "ln amplitude"
 _UNITS_OF_GAIN = {1: "amplitude", 2: "amplitude²"}
 

@@ -10,10 +10,10 @@ from qusnet.cli import options as shared
 from qusnet.errors import unknown
 from qusnet.mapping.model import Model
 from qusnet.mapping.pipeline import MapPipeline, MapSource, stride_of
-from qusnet.mapping.scatterers import ENDINGS, DensitySource
+from qusnet.mapping.scatterers import DensitySource
 from qusnet.mapping.summary import RegionSummary
 from qusnet.mapping.windows import WindowSettings, WindowSource, checked_names
-from qusnet.quantities import DENSITY, FLAGS
+from qusnet.quantities import DENSITY, ENDINGS, FLAGS
 from qusnet.report.export import EXPORTS, MapFiles
 from qusnet.report.image_files import MapGrid
 from qusnet.report.scan_maps import MappedScan, MapStyle, write_report
@@ -84,7 +84,7 @@ class ScanMapping:
             model: model.source(scan, name, self.options.overlap) for name, model in self.models.items()
         }
         if counter:
-            _, model = counting_model(self.models)
+            model = counter.model
             sources[model] = DensitySource(sources.get(model, counter.of_alpha), counter.beam, kept=model in sources)
         return list(sources.values())
 

@@ -7,11 +7,11 @@ from qusnet.arrays import Array, device_for
 from qusnet.errors import InputError
 from qusnet.mapping.networks import DEFAULT_OVERLAP, NetworkSource, outputs_of
 from qusnet.mapping.pipeline import MapPipeline, MapSource
-from qusnet.mapping.scatterers import ENDINGS, DensitySource, ScanBeam
+from qusnet.mapping.scatterers import DensitySource, ScanBeam
 from qusnet.naming import distinct_names
 from qusnet.nets.base import Network
 from qusnet.nets.store import load_network, model_digest
-from qusnet.quantities import ALPHA
+from qusnet.quantities import ALPHA, ENDINGS
 from qusnet.scan.scan import Scan
 from qusnet.simulate.sheet import Sheet
 from qusnet.simulate.sheet_files import load_probe

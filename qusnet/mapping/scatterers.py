@@ -9,14 +9,13 @@ from torch import Tensor
 
 from qusnet.mapping.flags import Flag, as_bits
 from qusnet.mapping.pipeline import Chunk, MapSource
-from qusnet.quantities import ALPHA, DENSITY, FLAGS, HIGH, LOW, is_uncounted
+from qusnet.quantities import ALPHA, DENSITY, ENDINGS, FLAGS, is_uncounted
 from qusnet.scan.scan import Scan
 from qusnet.simulate.sheet import Sheet
 from qusnet.simulate.sheet_match import matched
 from qusnet.simulate.volumes import beam_volumes
 from qusnet.stats.sums import Estimates
 
-ENDINGS = ("", LOW, HIGH)
 NEEDS_PROBE = f"{DENSITY} needs the beam's volume: give a probe (--probe), or a cohort with a probe column"
 _MOST_COUNTED = 1.6  # log10 alpha. A bound above it is where the estimators end, and rules out no number of scatterers
 _LEAST_COUNTED = -0.7  # log10 alpha. Networks end a little below it, however few the scatterers

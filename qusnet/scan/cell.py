@@ -25,7 +25,7 @@ _MOST_BANDS = 8
 _CONSTANT = 1e-10  # variance of a tile over its mean squared
 _NARROWEST = 0.7  # of the echoes' own cell, that noise is allowed to make it look
 _NOISY_LEVEL = 0.5 ** (_NARROWEST**2)  # of the echoes' own correlation, at which a Gaussian has that width
-_FAINTEST_PLATEAU = 0.1
+_FAINTEST_PLATEAU = 0.1  # that of echoes 3 dB below the noise, which screening leaves out anyway
 _FLAT_PLATEAU = 0.72  # correlation at a lag of 4 over that at 2, which echoes have from 10 samples a cell
 _UNCORRELATED = 1.2  # samples; a width below this is that of independent samples
 

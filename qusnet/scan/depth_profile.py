@@ -77,7 +77,7 @@ def depth_profile(scan: Scan) -> list[DepthBand]:
     first, stop = with_echo[0], with_echo[-1] + 1
     size = min(max(round(_SEGMENT_CELLS * scan.cell.depth), _SHORTEST_SEGMENT), stop - first)
     edges = np.linspace(first, stop, min((stop - first) // size, _BANDS) + 1).round().astype(int).tolist()
-    snr = scan.survey.snr
+    snr = None if scan.survey.snr is None else pick_frames(scan.survey.snr, scan.shape[1:])
 
     bands = []
     for rows in map(slice, edges, edges[1:]):
@@ -88,9 +88,7 @@ def depth_profile(scan: Scan) -> list[DepthBand]:
         row = float(np.average(np.arange(rows.start, rows.stop), weights=weights))
         samples, lines = scan.cell.at(np.array(row))
         spacing = geometry.line_spacing(row) or 0.0
-        ratio = (
-            HIGHEST_SNR if snr is None else float(pick_frames(snr, scan.shape[1:])[:, rows][valid[:, rows]].nanmedian())
-        )
+        ratio = HIGHEST_SNR if snr is None else float(snr[:, rows][valid[:, rows]].nanmedian())
         cell = float(samples * geometry.depth_step), float(lines * spacing)
         depth = geometry.start_depth + row * geometry.depth_step
         bands.append(DepthBand(depth, cell, spacing, float(10 * np.log10(np.nan_to_num(ratio, nan=1))), *spectrum))

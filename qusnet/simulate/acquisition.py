@@ -12,7 +12,7 @@ from qusnet.scan.grid import Grid, Pair, resample
 from qusnet.scan.signal import analytic, magnitude
 from qusnet.simulate.field import Field, beam_at
 from qusnet.simulate.probe import Probe, random_probe
-from qusnet.simulate.pulse import pulse_band
+from qusnet.simulate.pulse import SAMPLES_PER_TOP_CYCLE, pulse_band
 from qusnet.simulate.random import Streams, log_uniform
 
 _DEFOCUS_SPREADS = (0.5, 1.5, 3)  # standard deviations, in depths of field, of which one is picked
@@ -23,7 +23,6 @@ _SHALLOWEST_TOP = 0.3  # in focal depths
 _COARSE_LINES_CHANCE = 0.2  # of fewer lines per cell than the grid asks for
 _COARSE_DEPTH_CHANCE = 0.1  # the same along depth
 _MOST_LINES_PER_CELL = 4.5
-_SAMPLES_PER_TOP_CYCLE = 2.1  # at least, at the pulse's highest frequency, so that the RF does not alias
 
 # The cell that a scan measures is an average over depths and media, so it is off for any one patch.
 # These are the mean and the standard deviation of ln(measured / true).
@@ -87,7 +86,7 @@ class Acquisition:
             lines_per_cell = draw.uniform(coarsest, grid_lines)
         else:
             lines_per_cell = log_uniform(draw, grid_lines, _MOST_LINES_PER_CELL)
-        fs = max(probe.fs, _SAMPLES_PER_TOP_CYCLE * pulse_band(probe).high)
+        fs = max(probe.fs, SAMPLES_PER_TOP_CYCLE * pulse_band(probe).high)
         probe = replace(probe, pitch=grain.across / lines_per_cell, fs=fs)
         samples_per_cell = grain.depth / probe.depth_step
         self.cell = _as_measured(draw, (samples_per_cell, lines_per_cell))

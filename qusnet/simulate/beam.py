@@ -28,7 +28,7 @@ _STRIPS = 48  # pieces of the aperture; their grating lobes lie beyond the beam
 _SPOTS_BEYOND = 5  # side lobes are kept this many diffraction spots beyond the geometric beam
 _MOST_OFFSETS = 160  # on either side of the axis, which bounds the cost of a beam far from its focus
 _CUT_OFF_POWER = 16  # of the window that takes the beam to zero at its last offsets, leaving the middle as it is
-_FALL_OFF_POWER = 1.5  # of the cosine of a ray's angle: spreading and obliquity
+FALL_OFF_POWER = 1.5  # of the cosine of a ray's angle: spreading and obliquity
 _NARROW_ELEMENT_POWER = 1  # of that cosine, which is about the directivity of an element half a wavelength wide
 
 _ELEVATIONS = 64  # distances from the image plane in a profile
@@ -74,20 +74,19 @@ class Elevation(NamedTuple):
 
 @dataclass(frozen=True)
 class _Aperture:
-    """From `before` a line to `after` it along the face, tapered from 0 (none) to 1 (Hann) over its whole `width`.
+    """Centred on a line, and tapered from 0 (none) to 1 (Hann) over its whole `width`. Lengths are in metres.
 
-    Lengths are in metres. The array's ends may leave less than the whole.
+    The array may end sooner than it does: that far `after` the line.
     """
 
     width: float
     focus: float
     taper: float = 0.0
-    before: float = math.inf
     after: float = math.inf
 
     @property
     def ends(self) -> tuple[float, float]:
-        return -min(self.before, self.width / 2), min(self.after, self.width / 2)
+        return -self.width / 2, min(self.after, self.width / 2)
 
     @property
     def active_width(self) -> float:
@@ -133,7 +132,7 @@ def _one_way(strips: _Strips, wavenumber: Tensor, points: Tensor, depth: float, 
 
     off_normal = (math.pi / 2 - rays.angle() - strips.place / strips.radius).float()
     facing = off_normal.cos().clamp(min=0)
-    amplitude = strips.weight * facing**_FALL_OFF_POWER
+    amplitude = strips.weight * facing**FALL_OFF_POWER
     if strips.element_width is None:
         amplitude = amplitude * facing**_NARROW_ELEMENT_POWER
     else:

@@ -22,6 +22,8 @@ from qusnet.simulate.pulse import attenuation_nepers
 from qusnet.simulate.random import Streams
 from qusnet.simulate.scatterers import Scatterers, Tiles, strew
 
+EFFECTIVE_SHARE = 2 / 3
+"""What a scatterer of normal amplitude counts for in alpha."""
 _POINTS_PER_CELL = 4.5  # of the lattice along each axis, at least
 _BLEND_ROOM = 8  # spare frequency bins, since fading between beams widens the band
 _WORST_MISMATCH = 3  # of 4 for opposite beams, whose blend would vanish; at most 6 dB are then put back
@@ -113,7 +115,7 @@ class Field:
         below = (above + 1).clamp(max=len(self.beams) - 1)
         volumes = self._medium.effective_volumes
         volume = torch.lerp(volumes[above], volumes[below], position - above)
-        return (2 / 3 * volume / self.focal_cell)[:, :, None]
+        return (EFFECTIVE_SHARE * volume / self.focal_cell)[:, :, None]
 
     @property
     def height(self) -> float:
@@ -149,11 +151,9 @@ class Field:
     @cached_property
     def _grains(self) -> Tensor:
         """(beams, 2) along depth and across, where lines that fan out are brought to their spacing at the focus."""
-        return torch.tensor([(beam.grain.depth, beam.grain.across / self._spread(beam.depth)) for beam in self.beams])
-
-    def _spread(self, depth: float) -> float:
-        """The lines' spacing, over that at the focus."""
-        return self.probe.line_spacing(depth) / self.probe.pitch
+        return torch.tensor(
+            [(beam.grain.depth, beam.grain.across / self.probe.spread(beam.depth)) for beam in self.beams]
+        )
 
     @cached_property
     def _domain(self) -> _Size:
@@ -206,7 +206,7 @@ class Field:
 
         transfers = []
         for beam in self.beams:
-            width = self._domain_width * self._spread(beam.depth)
+            width = self._domain_width * self.probe.spread(beam.depth)
             cycles = torch.fft.fftfreq(columns, width / columns)  # (lattice lines,) per metre
             # Each beam has offsets of its own, so its lateral Fourier transform is written out as a matrix.
             phase = 2 * math.pi * beam.across[:, None] * cycles  # (across, lattice lines)
@@ -232,7 +232,7 @@ class Field:
         profiles = torch.stack([beam.elevation.within(half_thickness) for beam in self.beams])
         weights = profiles / profiles.square().mean(1, keepdim=True).sqrt()
         thickness = 2 * half_thickness if self.probe.height else 1.0
-        areas = torch.tensor([beam.effective_area / self._spread(beam.depth) for beam in self.beams])
+        areas = torch.tensor([beam.effective_area / self.probe.spread(beam.depth) for beam in self.beams])
         volumes = areas * thickness / weights.pow(4).mean(1)
         return _Medium(weights=weights.to(self.device), thickness=thickness, effective_volumes=volumes.to(self.device))
 

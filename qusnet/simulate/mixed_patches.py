@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import torch
 
-from qusnet.batch import Batch, batch_of, tensors_of
+from qusnet.batch import Batch
 from qusnet.errors import InputError
 from qusnet.scan.grid import Grid
 from qusnet.simulate.frames.labelled import FramePatches
 from qusnet.simulate.patches import RandomProbePatches
-from qusnet.simulate.random import Streams
+from qusnet.simulate.random import Streams, joined_rows
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,14 @@ class MixedPatches:
             raise InputError(f"group must be a multiple of {multiple}, not {self.group}")
 
     def __call__(self, streams: Streams) -> Batch:
+        is_plain = [row % self.group < self.group // 2 for row in range(len(streams))]
+        return joined_rows(streams, is_plain, self._plain, self._of_frames)
+
+    def _plain(self, streams: Streams) -> Batch:
         rows, lines = self.size  # a config gives a list
-        half = self.group // 2
-        first = [row for row in range(len(streams)) if row % self.group < half]
-        second = [row for row in range(len(streams)) if row % self.group >= half]
-        plain = RandomProbePatches(self.grid, (rows, lines), group=half)(streams.child("plain", first))
-        plain["valid"] = torch.ones_like(plain["envelope"], dtype=torch.bool)
-        of_frames = tensors_of(FramePatches(self.grid, (rows, lines))(streams.child("frames", second)))
-        back = torch.tensor(first + second).argsort().to(streams.device)
-        return batch_of({name: torch.cat([own, of_frames[name]])[back] for name, own in tensors_of(plain).items()})
+        batch = RandomProbePatches(self.grid, (rows, lines), group=self.group // 2)(streams.child("plain"))
+        batch["valid"] = torch.ones_like(batch["envelope"], dtype=torch.bool)
+        return batch
+
+    def _of_frames(self, streams: Streams) -> Batch:
+        return FramePatches(self.grid, self.size)(streams.child("frames"))

@@ -13,7 +13,7 @@ from qusnet.quantities import ALPHA, DENSITY
 from qusnet.scan.grid import pick_frames
 from qusnet.simulate import scanner
 from qusnet.simulate.beam import strip_centres
-from qusnet.simulate.field import Field
+from qusnet.simulate.field import EFFECTIVE_SHARE, Field
 from qusnet.simulate.probe import Probe
 from qusnet.simulate.random import Streams
 from qusnet.simulate.volumes import CUBIC_MILLIMETRE, beam_volumes
@@ -24,7 +24,6 @@ _FEWEST_SAMPLES = 8  # along each axis
 _MOST_SAMPLES = 1 << 23  # in a frame, which bounds its memory
 SHALLOWEST_TOP = 0.1  # in focal depths
 _WIDEST_SECTOR = 2.1  # radians
-_EFFECTIVE_SHARE = 2 / 3  # that a scatterer of normal amplitude counts for
 
 
 @dataclass(frozen=True)
@@ -96,12 +95,12 @@ class Phantom:
         field = field or self.field(streams.device)
         place = strip_centres(_TILES, streams.device)
         depths = self.top + (place + 0.5) * self.height
-        spread = torch.tensor([self.probe.line_spacing(depth) / self.probe.pitch for depth in depths.tolist()])
+        spread = torch.tensor([self.probe.spread(depth) for depth in depths.tolist()])
         across = place * self.width * spread.to(streams.device)[:, None]
         inside = torch.hypot(place[:, None] * self.height, across) < self.diameter / 2
         density = torch.where(inside, self._inner_density, self._outer_density)[None].float()  # (1, tiles, tiles)
         if self.scatterers:
-            density = density * (field.focal_cell / CUBIC_MILLIMETRE / _EFFECTIVE_SHARE)
+            density = density * (field.focal_cell / CUBIC_MILLIMETRE / EFFECTIVE_SHARE)
         brightness = torch.where(inside, 10 ** (self.contrast / 20), 1.0)[None]
         top = torch.full((len(streams),), self.top, device=streams.device)
 
@@ -131,7 +130,7 @@ class Phantom:
         nakagami_m = limit_m(log10_alpha, torch.full_like(density, self.k))
         truth = {"density": density[0], ALPHA: log10_alpha[0], "nakagami_m": nakagami_m[0]}
         if self._fills_beam:
-            truth[DENSITY] = density[0] * (_EFFECTIVE_SHARE * CUBIC_MILLIMETRE / field.focal_cell)
+            truth[DENSITY] = density[0] * (EFFECTIVE_SHARE * CUBIC_MILLIMETRE / field.focal_cell)
         return truth
 
 
@@ -142,7 +141,7 @@ def _widening(field: Field) -> Tensor:
     A field sees every line through the central one's beam, and every frequency through one thickness.
     """
     top = torch.full((1,), field.tops[0], device=field.device)
-    own = field.alpha_per_density(top, rows=_TILES)[0] * (field.focal_cell / CUBIC_MILLIMETRE / _EFFECTIVE_SHARE)
+    own = field.alpha_per_density(top, rows=_TILES)[0] * (field.focal_cell / CUBIC_MILLIMETRE / EFFECTIVE_SHARE)
     depths = field.tops[0] + (np.arange(_TILES) + 0.5) * (field.height / _TILES)
     volumes = torch.from_numpy(beam_volumes(field.probe, depths, field.shape[1]))
     return pick_frames(volumes, (_TILES, _TILES)).to(field.device) / own

@@ -100,6 +100,10 @@ class Probe:
             return self.pitch
         return self.pitch * (self.apex + depth) / (self.apex + self.focus)
 
+    def spread(self, depth: float) -> float:
+        """The lines' spacing there, over that at the focus."""
+        return self.line_spacing(depth) / self.pitch
+
     @property
     def line_facts(self) -> dict[str, float]:
         """Where its lines lie, as a `Scan` is told."""

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from qusnet.simulate.probe import Probe
 
+SAMPLES_PER_TOP_CYCLE = 2.1
+"""At least, at the highest frequency of a `pulse_band`, so that RF does not alias."""
 _BAND_HALVINGS = 9  # of the amplitude at the band's ends, which is -54 dB
 _LOWEST_FREQUENCY = 0.05  # over fc; a wide band would otherwise reach below zero
 _DEEPEST_LOSS = 16  # nepers; products of far smaller amplitudes are denormal numbers, which are slow

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from qusnet.errors import InputError
 from qusnet.simulate.probe import ArrayKind, Probe, Transmit
-from qusnet.simulate.pulse import pulse_band
+from qusnet.simulate.pulse import SAMPLES_PER_TOP_CYCLE, pulse_band
 from qusnet.units import SOUND_SPEED
 
 # What stands in for settings that are not stated. Whatever measures tissue fits these to the scan, or asks.
@@ -16,7 +16,6 @@ _USUAL_FLATNESS = (
 )
 _USUAL_DEPTHS = (0.4, 1.6)  # in focal depths
 _SAMPLES_PER_CYCLE = 4  # at the centre frequency, as research scanners sample
-_SAMPLES_PER_TOP_CYCLE = 2.1  # at least, so that the RF does not alias
 _LINES_PER_SPOT = 4  # which is the wavelength times the transmit f-number, and about two resolution cells
 _FILL = 0.9  # of the pitch, by an element; the rest is the kerf
 _ENDLESS = 4096  # elements that stand for a simulated array without ends
@@ -139,7 +138,7 @@ class Sheet:
             transmit=self.transmit,
             foci=self.foci,
         )
-        return replace(probe, fs=self.sampling_rate or max(probe.fs, _SAMPLES_PER_TOP_CYCLE * pulse_band(probe).high))
+        return replace(probe, fs=self.sampling_rate or max(probe.fs, SAMPLES_PER_TOP_CYCLE * pulse_band(probe).high))
 
     @classmethod
     def of(cls, probe: Probe) -> "Sheet":

@@ -22,9 +22,9 @@ from qusnet.simulate.sheet_fit import (
 _SAME_LENGTH = 1.12  # the ratio within which two statements of a length agree
 _SAME_FREQUENCY = 1.25  # likewise for a frequency that the samples cannot confirm
 _DRIVEN_WITHIN = 1.55  # of a transducer's centre frequency, which is as far as its band reaches
+_LOWEST_PEAK = 0.6  # of the shallowest echoes' spectrum, over that which the probe would give them
 _WIDEST_SCAN = 1.15  # of the array's width, which leaves room for a trapezoid's outer lines
 _CELL_TOLERANCE = 1.5  # of the measured cell over the probe's, either way
-_LOWEST_PEAK = 0.6  # of the shallowest echoes' spectrum, over that which the probe would give them
 _TEXTURE = 1.3  # times that for an envelope, whose cell any texture widens
 
 

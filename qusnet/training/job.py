@@ -65,8 +65,9 @@ def _check_unused(folder: Path, names: Sequence[str] = _OWN_FILES) -> None:
 def claim(config: DictConfig, folder: Path) -> None:
     """Record the resolved config, which `resume=` reads back."""
     _check_unused(folder)
-    slurm.mark(folder, _resolved(config))
-    saved = {"format": formats.RUN_CONFIG.version, **_resolved(config), "resume": None}
+    settings = _resolved(config)
+    slurm.mark(folder, settings)
+    saved = {"format": formats.RUN_CONFIG.version, **settings, "resume": None}
     with new_file(folder / CONFIG) as scratch:
         scratch.write_text(OmegaConf.to_yaml(saved), "utf-8")
 

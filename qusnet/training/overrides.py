@@ -105,7 +105,7 @@ def check_overrides(config: DictConfig, overrides: Iterable[str]) -> None:
     """Refuse a value of the wrong type, and a key that nothing takes. A number such as 1e3 becomes whole if it must."""
     for override in OverridesParser.create().parse_overrides(list(overrides)):
         key = override.key_or_group
-        value = None if override.is_delete() else OmegaConf.select(config, key, default=DictConfig({}))
+        value = OmegaConf.select(config, key, default=DictConfig({}))
         if override.is_delete() or isinstance(value, DictConfig):  # a group, or a whole node
             continue
         plain = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value

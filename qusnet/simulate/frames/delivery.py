@@ -13,6 +13,7 @@ from qusnet.scan.grid import Grid, Pair
 from qusnet.scan.noise import WINDOW
 from qusnet.scan.phase import align_lines, demodulate
 from qusnet.scan.screening import MIN_SNR, noisy_patches
+from qusnet.scan.signal import intensity_of
 from qusnet.simulate.frames.records import batched
 from qusnet.simulate.frames.scanning import ScannedFrames
 
@@ -56,8 +57,9 @@ def random_delivery(draw: random.Random, grid: Grid, coarsest_lines: float | Non
     return Delivery(told[0], told[1], draw.choice([-1.0, 1.0]), least_snr, 0.0), (true[0], true[1])
 
 
-def _screened_out(over_noise: Tensor, noise_kept: Tensor) -> Tensor:
+def _screened_out(frames: ScannedFrames, noise_kept: Tensor) -> Tensor:
     """What a scan would take for noise. That goes by the speckle itself, so of faint tissue the brighter parts stay."""
+    over_noise = intensity_of(frames.received / frames.noise_rms)
     blocks = Blocks(_SCREENING_BLOCK, (over_noise.shape[1], over_noise.shape[2]))
     of_blocks = 1 + (blocks.means(over_noise) - 1) * noise_kept
     of_windows = sums_around(of_blocks, WINDOW) / sums_around(torch.ones_like(of_blocks), WINDOW)
@@ -69,7 +71,7 @@ def deliver(frames: ScannedFrames, deliveries: Sequence[Delivery[float]], grid: 
     delivery: Delivery[Tensor] = batched(deliveries, signal.device)
     valid = frames.snr > delivery.least_snr
     if any(each.noise_kept for each in deliveries):
-        valid = valid & ~_screened_out(frames.over_noise, delivery.noise_kept)
+        valid = valid & ~_screened_out(frames, delivery.noise_kept)
     signal = torch.complex(signal.real, signal.imag * delivery.sign_of_q) * valid
     sampling = torch.cat([delivery.measured_depth, delivery.measured_lines], 1)[..., 0]
     return Delivered(align_lines(demodulate(signal, grid.cell[0])), valid, sampling)

@@ -60,14 +60,15 @@ class Receiver[Value: (float, Tensor)](NamedTuple):
 class Recording(NamedTuple):
     """(batch, rows, lines): the complex `signal`, and the mean power of all in it that is not an echo of its own place.
 
-    That `disturbance` is before the receiver's gain. So is `over_noise`, each sample's intensity over the mean of
-    the noise. `is_dead` is (batch, 1, lines).
+    That `disturbance` is before the receiver's gain. So are the `received` signal and the (batch, rows, 1)
+    `noise_rms` within it. `is_dead` is (batch, 1, lines).
     """
 
     signal: Tensor
     disturbance: Tensor
     is_dead: Tensor
-    over_noise: Tensor
+    received: Tensor
+    noise_rms: Tensor
 
 
 def random_receiver(draw: random.Random, rig: Rig[float], rows: int) -> Receiver[float]:
@@ -141,6 +142,4 @@ def record(streams: Streams, echoes: Tensor, receiver: Receiver[Tensor], beams: 
 
     clutter_power = intensity_of(clutter).mean((1, 2), keepdim=True)
     rounding_power = (step[..., 0] / gain).square() / 6
-    return Recording(
-        signal, noise_rms.square() + clutter_power + rounding_power, is_dead, intensity_of(received / noise_rms)
-    )
+    return Recording(signal, noise_rms.square() + clutter_power + rounding_power, is_dead, received, noise_rms)

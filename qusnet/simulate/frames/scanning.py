@@ -30,13 +30,14 @@ class ScannedFrames(NamedTuple):
         signal: Complex, demodulated at each rig's carrier.
         log10_alpha: Of the tissue within the local beam. Reflectors and noise do not count.
         snr: The tissue's mean echo power over that of noise, rounding and clutter; 0 in fluid and on dead lines.
-        over_noise: Each sample's own intensity over the mean of the noise.
+        received: The signal before the receiver's gain, with noise of `noise_rms` in it.
     """
 
     signal: Tensor
     log10_alpha: Tensor
     snr: Tensor
-    over_noise: Tensor
+    received: Tensor
+    noise_rms: Tensor
 
 
 class _Scatterers[Value: (float, Tensor)](NamedTuple):
@@ -95,4 +96,4 @@ def scan_tissue(
     coherent = tissue.k * (power / 2).sqrt() * (1j * scatterers.coherent_phase).exp()
     recording = record(streams, echoes_of(lattice, beams) + coherent, receiver, beams)
     snr = (power / recording.disturbance).masked_fill(is_fluid | recording.is_dead, 0)
-    return ScannedFrames(recording.signal, log10_alpha, snr, recording.over_noise)
+    return ScannedFrames(recording.signal, log10_alpha, snr, recording.received, recording.noise_rms)

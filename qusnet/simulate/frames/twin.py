@@ -9,7 +9,7 @@ import numpy as np
 
 from qusnet.scan.cell import narrowing
 from qusnet.scan.grid import Grid
-from qusnet.simulate.beam import Beam
+from qusnet.simulate.beam import FALL_OFF_POWER, Beam
 from qusnet.simulate.frames.delivery import Delivery, random_delivery
 from qusnet.simulate.frames.rig import FAR, PHASED_END_APERTURE, SHALLOWEST_TOP, Rig, random_rig
 from qusnet.simulate.probe import Probe
@@ -64,7 +64,7 @@ def _varied(sheet: Sheet, draw: random.Random) -> Probe:
 def _with_directivity(probe: Probe, taper: float, f_number: float) -> float:
     """A rig's elements radiate evenly, so what they lose at an aperture's edge is added to its taper."""
     angle = math.atan(0.5 / f_number)
-    kept = math.cos(angle) ** 1.5 * np.sinc((probe.element_width or 0) / probe.wavelength * math.sin(angle))
+    kept = math.cos(angle) ** FALL_OFF_POWER * np.sinc((probe.element_width or 0) / probe.wavelength * math.sin(angle))
     return 1 - (1 - taper) * max(float(kept), 0)
 
 

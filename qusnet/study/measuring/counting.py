@@ -27,9 +27,10 @@ _SMALL_WIDENING = 1.4  # of the margins of a small region, which a network draws
 
 
 class Counter(NamedTuple):
-    """What a scan's scatterers are counted with."""
+    """What a scan's scatterers are counted with. `of_alpha` is the `model`'s source for that scan."""
 
     beam: ScanBeam
+    model: Model
     of_alpha: NetworkSource
 
 
@@ -41,7 +42,7 @@ def counting_model(models: Mapping[str, Model]) -> tuple[str, Model]:
 
 def counter_of(scan: Scan, probe: Sheet, models: Mapping[str, Model]) -> Counter:
     name, model = counting_model(models)
-    return Counter(ScanBeam(scan, probe), model.source(scan, name))
+    return Counter(ScanBeam(scan, probe), model, model.source(scan, name))
 
 
 @dataclass

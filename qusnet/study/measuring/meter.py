@@ -9,7 +9,7 @@ from torch import Tensor
 
 from qusnet.mapping.pipeline import Chunk, MapPipeline
 from qusnet.mapping.windows import WindowSettings, WindowSource
-from qusnet.quantities import DENSITY, HIGH, LOW, SIGNAL_TO_NOISE
+from qusnet.quantities import DENSITY, ENDINGS, HIGH, LOW, SIGNAL_TO_NOISE
 from qusnet.scan.masks.mask import WHOLE_SCAN, Mask
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.reference import gain_for
@@ -21,7 +21,7 @@ from qusnet.stats.sums import Estimates
 from qusnet.study.measuring.counting import Counter, RegionCount
 from qusnet.study.measuring.estimates import NO_ECHO, Estimator, Measured, has_statistics, needs_opinion
 from qusnet.study.measuring.map_means import MapMean
-from qusnet.study.measuring.opinion import mean_within, opinion_of, source_of_opinions
+from qusnet.study.measuring.opinion import mean_within, opinion_of, shipped_maps, source_of_opinions
 from qusnet.study.measuring.sampler import Sampler, Turns
 from qusnet.study.measuring.view import RegionView, Window
 
@@ -111,7 +111,7 @@ class RegionMeter:
         self._averaged = [
             name + ending
             for name in self._quantities.keys() - self._pooled.keys()
-            for ending in ("", LOW, HIGH)
+            for ending in ENDINGS
             if name + ending in pipeline.origins
         ]
         self._gain = gain_for(self._scan, settings.compensate, settings.reference)
@@ -177,7 +177,8 @@ class RegionMeter:
         if self._opinions:
             group.opinions.append(mean_within(self._opinions, frame, box, used))
         if self._counter:
-            alpha = mean_within(self._counter.of_alpha, frame, box, used)
+            is_answered = self._opinions is not None and self._counter.model is shipped_maps()
+            alpha = group.opinions[-1] if is_answered else mean_within(self._counter.of_alpha, frame, box, used)
             group.count.add(alpha, self._counter.beam.volumes[box][used.cpu()])
 
     def _close(self, label: int) -> None:
@@ -218,6 +219,6 @@ class RegionMeter:
         source, quantity = self._pipeline.origins[name]
         method = f"mean from {source.title}"
         if name + LOW in group.means and name + HIGH in group.means:
-            return Measured(Estimate(*(group.means[name + ending].value for ending in ("", LOW, HIGH))), method)
+            return Measured(Estimate(*(group.means[name + ending].value for ending in ENDINGS)), method)
         windows, shared_margin = samples / source.footprint, _SHARED_MARGINS.get(quantity, 0.0)
         return Measured(group.means[name].estimate(windows, described(quantity), shared_margin), method)

@@ -15,7 +15,7 @@ from torch import Tensor
 from qusnet.errors import InputError
 from qusnet.mapping.model import Model, load_model
 from qusnet.mapping.networks import NetworkSource
-from qusnet.quantities import ALPHA, HIGH, LOW
+from qusnet.quantities import ALPHA, ENDINGS
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 from qusnet.stats.intervals import Estimate
@@ -41,7 +41,7 @@ def source_of_opinions(scan: Scan) -> NetworkSource | None:
 def mean_within(source: NetworkSource, frame: Prepared, window: Window, inside: Tensor) -> Estimate:
     """Of one frame's region, which is true within the (rows, lines) of its `window_around`."""
     maps = source.of_region(frame, window, inside)
-    return Estimate(*(float(maps[ALPHA + ending].nanmean()) for ending in ("", LOW, HIGH)))
+    return Estimate(*(float(maps[ALPHA + ending].nanmean()) for ending in ENDINGS))
 
 
 def opinion_of(frames: Sequence[Estimate]) -> Estimate | None:

@@ -97,7 +97,11 @@ class MeasurePlan:
         if DENSITY in self.names and not self.probe:
             raise InputError(NEEDS_PROBE)
         counter = counter_of(scan, self.probe, self.models) if self.probe else None
-        sources: list[MapSource] = [model.source(scan, short) for short, model in self.models.items()]
+        sources: list[MapSource] = [
+            model.source(scan, short)
+            for short, model in self.models.items()
+            if set(model.outputs) & set(self.names)  # one that only counts scatterers need not map whole frames
+        ]
         learned = {name for source in sources for name in source.names}
         if of_windows := [name for name in self.names if name not in learned and not is_pooled(name)]:
             sources.append(WindowSource(scan, of_windows, self.windows))
