@@ -2,8 +2,8 @@
 _target_: qusnet.training.twin.TwinData
 probe: ${oc.select:probe,null}
 train: 768
-val: 64
-test: 160
+val: 32
+test: 320
 batch_size: 8
 reuse: 2
 seed: ${seed}

@@ -7,7 +7,7 @@ validation is fixed, and a resumed run continues the same stream.
 import inspect
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -138,8 +138,8 @@ class BatchData(pl.LightningDataModule):
 class _KeptGroups:
     """Groups of samples that will be asked for again, by split and then by their first index."""
 
-    def __init__(self) -> None:
-        self._groups: dict[str, dict[int, Batch]] = {"train": {}, "val": {}}  # a test set is read only once
+    def __init__(self, splits: Iterable[str]) -> None:
+        self._groups: dict[str, dict[int, Batch]] = {split: {} for split in splits}
         self._bytes = 0
 
     def find(self, split: str, firsts: list[int]) -> dict[int, Batch]:
@@ -170,6 +170,8 @@ class SimulatedData(BatchData):
     """
 
     simulated = True
+    reread: tuple[str, ...] = ("train", "val")
+    """The splits whose samples are asked for more than once."""
 
     def __init__(
         self,
@@ -191,7 +193,7 @@ class SimulatedData(BatchData):
         self._build = source
         self._settings = {"train": {}, "val": {}, **(tests or {"test": {}})}
         self.sizes = dict.fromkeys(self._settings, test) | {"train": train, "val": val}
-        self._kept = _KeptGroups()
+        self._kept = _KeptGroups(self.reread)
         self._generation = 0  # of the training samples that are kept
 
     def bind(self, network: Network) -> None:

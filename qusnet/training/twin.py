@@ -29,6 +29,8 @@ class TwinData(SimulatedData):
     Sizes count frames, and the other arguments are those of `SimulatedData`.
     """
 
+    reread = ("train", "val", "test")
+
     def __init__(
         self,
         probe: Mapping[str, Any] | str | None,

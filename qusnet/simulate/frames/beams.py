@@ -26,6 +26,9 @@ _LOWEST_FREQUENCY = 0.02  # a wide band's grid reaches below zero, where the pul
 _SECOND_WAVE = 2.3  # of the phase screen, over its first; no whole number, so that the screen does not repeat
 _CUT_OFF_POWER = 8  # of the windows that take a beam to zero at the kernel's sides, leaving the middle as it is
 _BLENDS = 5  # at which a volume is worked out: each place's beam, and halfway between them
+# Both are fitted to a `Beam`'s volume over its area, which they give within 12%.
+_SPOT_THICKNESS = 1.08  # in diffraction spots, at the lens's focus
+_SPOTS_IN_FOCUS = 2.0  # the main lobe holds together until the geometric beam is this many spots wide
 
 
 @dataclass(frozen=True)
@@ -162,9 +165,10 @@ def _blend_weights(cut_off: Tensor, count: int) -> Tensor:
 
 def _thickness(rig: Rig[Tensor], depth: Tensor) -> Tensor:
     """Of the beam in elevation: the lens's diffraction spot, which attenuation widens, and its geometric beam."""
-    spot = 0.75 * depth / (rig.carrier * rig.height)
-    geometric = 0.7 * rig.height * (1 - depth / rig.elevation_focus)
-    return torch.where(rig.height > 0, spot.hypot(geometric), 1)
+    spot = depth / (rig.carrier * rig.height)
+    geometric = rig.height * (1 - depth / rig.elevation_focus).abs()
+    defocused = (geometric - _SPOTS_IN_FOCUS * spot).clamp(min=0)
+    return torch.where(rig.height > 0, (_SPOT_THICKNESS * spot).hypot(defocused), 1)
 
 
 def _point_volume(rig: Rig[Tensor], depth: Tensor) -> Tensor:
