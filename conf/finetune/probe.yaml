@@ -14,5 +14,5 @@ finetune:
 model:
   optimizer: {weight_decay: 0}
 trainer:
-  max_epochs: 6
+  max_epochs: 4
   check_val_every_n_epoch: ${.max_epochs}  # so the last epoch is judged; a few frames would pick one by chance
