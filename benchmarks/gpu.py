@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import learning
+import spectra
 import torch
 from timing import Row, envelope, seconds
 
@@ -40,5 +41,5 @@ def kernels(scale: float) -> Iterator[Row]:
 
 
 def gpu_learning(scale: float) -> Iterator[Row]:
-    for benchmark in (learning.phantom, learning.training_steps, learning.inference):
+    for benchmark in (learning.phantom, learning.training_steps, learning.inference, spectra.speed):
         yield from benchmark(scale, "cuda")

@@ -11,6 +11,7 @@ from timing import Row, peak_megabytes
 CPU = [
     *(f"estimators.{name}" for name in ("dense_maps", "patches", "nine_fits", "likelihood_maps", "fractal_map")),
     *(f"learning.{name}" for name in ("phantom", "training_steps", "inference", "density", "whole_frames")),
+    "spectra.speed",
     *(f"commands.{name}" for name in ("start_up", "fits", "likelihood_map")),
 ]
 GPU = ["gpu.kernels", "gpu.gpu_learning"]

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from qusnet.errors import InputError as InputError
     from qusnet.mapping.model import load_model as load_model
     from qusnet.mapping.parametric import parametric_maps as parametric_maps
+    from qusnet.mapping.spectral import spectral_maps as spectral_maps
     from qusnet.report.plot import plot as plot
     from qusnet.scan.load import load_scan as load_scan
     from qusnet.scan.masks.load import load_mask as load_mask
     from qusnet.scan.scan import Scan as Scan
     from qusnet.simulate.sheet_files import load_probe as load_probe
+    from qusnet.spectral.reference import Reference as Reference
     from qusnet.stats.patches import patch_statistics as patch_statistics
     from qusnet.stats.posterior import hk_posterior as hk_posterior
     from qusnet.study.against.answer import against as against
@@ -29,6 +31,7 @@ __version__ = "0.2.0"
 # Resolved on first use, so that `qusnet --help` does not wait for torch.
 _HOMES = {
     "InputError": "errors",
+    "Reference": "spectral.reference",
     "Scan": "scan.scan",
     "against": "study.against.answer",
     "corrected_envelope": "study.measure",
@@ -43,6 +46,7 @@ _HOMES = {
     "parametric_maps": "mapping.parametric",
     "patch_statistics": "stats.patches",
     "plot": "report.plot",
+    "spectral_maps": "mapping.spectral",
 }
 __all__ = list(_HOMES)
 

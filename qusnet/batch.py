@@ -24,12 +24,28 @@ class Batch(TypedDict, total=False):
     has_phase: Tensor
     """(batch,) bool: false where a complex `signal` holds only an envelope."""
 
+    level: Tensor
+    """(batch, rows, columns) over blocks. With the next four, the `Line` through each one's spectrum."""
+    slope: Tensor
+    centre: Tensor
+    spread: Tensor
+    weight: Tensor
+    quarters: Tensor
+    """(batch, 2 * rows, 2 * columns): see `quarter_levels`."""
+    speckle_left: Tensor
+    """(batch, 1, 1): of the reference, as `Expected` has it."""
+    rows_above: Tensor
+    """(batch, 1, 1): rows of blocks between the skin and the first."""
+
     label: Tensor
     """(batch,): 1 for fully developed speckle and 0 for sparse."""
     hk_log10_alpha: Tensor
     hk_k: Tensor
     hk_sigma: Tensor
     nakagami_m: Tensor
+    attenuation: Tensor
+    backscatter_db: Tensor
+    backscatter_exponent: Tensor
     group: Tensor
     """(batch,) int: samples that are not independent, such as a patient's, share one."""
     index: Tensor

@@ -38,6 +38,7 @@ RESULT = Format("result folder", 2)
 REGIONS = Format("file of regions", 1)
 """One that a person typed need not state it."""
 PROBE = Format("probe file", 1)
-"""Nor need this."""
+REFERENCE = Format("reference file", 1)
+"""Nor need these two."""
 FEATURES = Format("texture feature", 1)
 """Raised whenever the definition of a feature changes."""

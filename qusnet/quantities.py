@@ -10,6 +10,13 @@ DEFAULT_QUANTITIES = ("nakagami_m", ALPHA)
 P_FDS = "p_fds"
 DENSITY = "scatterer_density"
 """Alpha over the beam's volume. See `is_uncounted`."""
+ATTENUATION, BACKSCATTER, EXPONENT = "attenuation", "backscatter_db", "backscatter_exponent"
+MIDBAND_FIT, SPECTRAL_SLOPE, INTERCEPT = "midband_fit", "spectral_slope", "spectral_intercept"
+DIAMETER, CONCENTRATION = "scatterer_diameter", "acoustic_concentration"
+OF_FORM_FACTOR = (DIAMETER, CONCENTRATION)
+DEFAULT_SPECTRAL = (ATTENUATION, BACKSCATTER)
+SPECTRAL = (*DEFAULT_SPECTRAL, EXPONENT, MIDBAND_FIT, SPECTRAL_SLOPE, INTERCEPT, *OF_FORM_FACTOR)
+"""What comes from spectra over a reference's."""
 FLAGS = "flags"
 """The map of `qusnet.mapping.flags.Flag` bits."""
 SIGNAL_TO_NOISE = "signal_to_noise"
@@ -35,6 +42,7 @@ class Quantity:
             frame's mean. Anything beyond that is extrapolation.
         short: Its name within the names of training scores, if not its own.
         least_ratio: Above 1, its colours are logarithmic and span at least this, so that a uniform map looks so.
+        least_span: Likewise for colours that are linear: the least difference between their ends.
     """
 
     label: str
@@ -44,6 +52,7 @@ class Quantity:
     answers: tuple[float, float] = (-math.inf, math.inf)
     short: str = ""
     least_ratio: float = 1.0
+    least_span: float = 0.0
 
     @property
     def unit(self) -> str:
@@ -61,12 +70,21 @@ class Quantity:
 
 
 _ALPHA_LIMITS = (-0.7, 1.7)  # from very sparse to fully developed speckle
+_ATTENUATION_LIMITS = (0, 1.5)  # from fluid to a very fatty liver, or muscle
 _M_LIMITS = (0.2, 1.4)  # developed speckle is 1, and tissue is seldom much above
 
 QUANTITIES: dict[str, Quantity] = {
     P_FDS: Quantity("probability of fully developed speckle", limits=(0, 1), answers=(0, 1)),
     SIGNAL_TO_NOISE: Quantity("echo over noise", own_unit="dB", limits=(-10, 50)),
     DENSITY: Quantity("effective scatterer density", own_unit="1/mm³", least_ratio=30),
+    ATTENUATION: Quantity("attenuation", own_unit="dB/cm/MHz", limits=_ATTENUATION_LIMITS),
+    BACKSCATTER: Quantity("backscatter", own_unit="dB", least_span=20),
+    EXPONENT: Quantity("backscatter's exponent of frequency", least_span=3),
+    MIDBAND_FIT: Quantity("midband fit", own_unit="dB", least_span=20),
+    SPECTRAL_SLOPE: Quantity("spectral slope", own_unit="dB/MHz", least_span=2),
+    INTERCEPT: Quantity("spectral intercept", own_unit="dB", least_span=20),
+    DIAMETER: Quantity("effective scatterer diameter", own_unit="m", least_ratio=4),
+    CONCENTRATION: Quantity("acoustic concentration", own_unit="dB over 1/cm³", least_span=30),
     "snr": Quantity("SNR"),
     "skewness": Quantity("skewness"),
     "kurtosis": Quantity("kurtosis"),

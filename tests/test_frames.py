@@ -126,7 +126,7 @@ def test_reflectors_lie_where_they_are_put():
     )
     lattice = empty_lattice(1)
     wires = [Wire(25, 40, 20.0), *[Wire(0, 0, -200.0)] * (WIRES - 1)]
-    add_reflectors(lattice, batched([anatomy], CPU), batched(wires, CPU), rig)
+    add_reflectors(lattice, batched([anatomy], CPU), batched(wires, CPU), 2 * rig.carrier * rig.row_step)
     envelope = echoes_of(lattice, beams_of(rig, SHAPE))[0].abs()
     assert divmod(int(envelope[:45].argmax()), 96) == (25, 40)
     assert (envelope[45:, 30:66].argmax(0) == 15).all()

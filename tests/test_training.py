@@ -54,6 +54,7 @@ SHRUNK = {
     "maps_refine": SCENES,
     "deeplab": SCENES,
     "density": TINY,
+    "spectral": [*SCENES, "data.source.group=4", "data.source.shape=[12,8]"],
     "svm": TINY,
     "forest": TINY,
 }

@@ -10,6 +10,7 @@ features:
   order: 2
   scales: 0
   measured: []  # quantities of `qusnet measure`, which join any family
+  frequency: null  # that backscatter among those is measured at, as 5MHz
 validation:
   folds: [10, 20]
   repeats: 10  # the papers use 60

@@ -42,6 +42,7 @@ def register(commands: Any) -> None:
         "--models", type=shared.words, metavar="A,B", help="models whose maps are summarised too, such as density,maps"
     )
     features.add_argument("--measured", type=shared.names, metavar="A,B", help="quantities to measure in each slice")
+    shared.add_frequency(features)
 
 
 def _write(

@@ -15,6 +15,7 @@ from qusnet.quantities import DEFAULT_QUANTITIES
 if TYPE_CHECKING:
     from qusnet.cli.scan_mapping import ScanMapping
     from qusnet.scan.entry import Entry
+    from qusnet.study.references import References
 
 _SUMMARY = "summary"
 """The folder, beside those of a cohort's scans, that holds all their regions."""
@@ -40,7 +41,7 @@ def register(commands: Any) -> None:
         metavar="A,B",
         help=f"default without --model: {','.join(DEFAULT_QUANTITIES)}",
     )
-    parser.add_argument("--model", metavar="A,B", help="density, maps, run directories or model files")
+    parser.add_argument("--model", metavar="A,B", help="density, maps, spectral, run directories or model files")
     shared.add_probe(parser, "which adds scatterers per cubic millimetre")
     parser.add_argument(
         "--window", metavar="SIZE", help="as 3mm, 3x2mm, 8cells, 3pulses or 128x16 samples (default: 10cells)"
@@ -63,7 +64,6 @@ def register(commands: Any) -> None:
         "--overlap", type=float, default=0.75, metavar="F", help="for a classifier of patches (default: 0.75)"
     )
     parser.add_argument("--average", action="store_true", help="average the maps over frames")
-    parser.add_argument("--reference", type=Path, metavar="SCAN", help="a uniform phantom to normalise by")
     parser.add_argument(
         "--export", type=shared.names, default=[], metavar="mat,nii", help="formats to write besides maps.npz"
     )
@@ -72,12 +72,13 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--limits", type=_limits, default={}, metavar="[MAP=]A:B", help="of the colours, as nakagami_m=0.5:1.2"
     )
+    shared.add_reference(parser)
     selection.add_options(parser)
     shared.add_device(parser)
     shared.add_facts(parser)
 
 
-def _entries(options: argparse.Namespace) -> list["Entry"]:
+def _entries(options: argparse.Namespace, of_reference: list[Path]) -> list["Entry"]:
     """A cohort's rows, or each scan once, however it is named."""
     from qusnet.scan.cohort import is_table
     from qusnet.scan.folders import scans_in
@@ -85,7 +86,7 @@ def _entries(options: argparse.Namespace) -> list["Entry"]:
 
     if len(options.scans) == 1 and is_table(options.scans[0], options.variable):
         return entries_of(selection.entry_of(options.scans[0], options))
-    others = [path.resolve() for path in (options.mask, options.reference, options.noise_scan) if path]
+    others = [path.resolve() for path in (options.mask, *of_reference, options.noise_scan) if path]
     found = {path.resolve(): path for given in options.scans for path in scans_in(given, others)}
     return [selection.entry_of(path, options) for path in found.values()]
 
@@ -100,20 +101,22 @@ def _folder_names(entries: list["Entry"]) -> list[str]:
     return distinct_names(paths, stems)
 
 
-def _map_into(folder: Path, entry: "Entry", mapping: "ScanMapping", inputs: list[Path]) -> None:
+def _map_into(
+    folder: Path, entry: "Entry", mapping: "ScanMapping", references: "References", inputs: list[Path]
+) -> None:
     """A cohort's row is passed over if its folder already holds this very result."""
     from qusnet.results import read_record
 
     options = mapping.options
     scan, mask = entry.open()
     with entry.blamed():
-        probe = mapping.probe_for(entry)
-        key = mapping.key_of(scan, mask, probe) if entry.where else None
+        probe, reference = mapping.probe_for(entry), references.of(entry)
+        key = mapping.key_of(scan, mask, probe, reference) if entry.where else None
         earlier = read_record(folder) if key and not options.overwrite else None
         if earlier and earlier.get("key") == key and not earlier.get("unfinished"):
             return
         with shared.result(options, "map", inputs, folder) as draft:
-            mapping.write(entry.scan, scan, mask, probe, draft)
+            mapping.write(entry.scan, scan, mask, probe, reference, draft)
             draft.record |= {"key": key} if key else {}
 
 
@@ -140,17 +143,21 @@ def run(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from qusnet.cli.scan_mapping import ScanMapping
+    from qusnet.study.references import References
 
-    mapping = ScanMapping(options, options.parameters or ([] if options.model else list(DEFAULT_QUANTITIES)))
-    entries = _entries(options)
-    inputs = [*options.scans, *filter(None, [options.reference]), *(path for each in entries for path in each.files)]
+    mapping = ScanMapping(options)
+    given = mapping.settings.reference
+    of_reference = given.files if given else []
+    entries = _entries(options, of_reference)
+    references = References(entries, given)
+    inputs = [*options.scans, *of_reference, *(path for each in entries for path in each.files)]
     named = list(zip(entries, _folder_names(entries), strict=True))
 
     mapped = []
     for entry, name in tqdm(named, "mapping", unit="scan", disable=len(entries) == 1):
         folder = options.out / name
         try:
-            _map_into(folder, entry, mapping, inputs)
+            _map_into(folder, entry, mapping, references, inputs)
         except (InputError, OSError) as error:
             is_named = entry.where or str(error).startswith(str(entry.scan))
             tqdm.write(f"error: {error if is_named else f'{entry.scan}: {error}'}", sys.stderr)

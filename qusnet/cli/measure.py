@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from qusnet.study.measuring.plan import MeasurePlan
 
 _ROWS_PRINTED = 24
+_SPECTRA_DRAWN = 6  # of a cohort's rows; `qusnet map` draws every one's
 
 
 def register(commands: Any) -> None:
@@ -34,7 +35,7 @@ def register(commands: Any) -> None:
         "--window", metavar="SIZE", help="for entropy and T, which are means of maps (default: 10cells)"
     )
     parser.add_argument("--exponent", type=float, default=1.0, metavar="V", help="for snr, skewness and kurtosis")
-    parser.add_argument("--reference", type=Path, metavar="SCAN", help="a uniform phantom to normalise by")
+    shared.add_reference(parser)
 
     question = parser.add_argument_group("the study's question")
     question.add_argument("--against", metavar="COLUMN", help="of the cohort; patient compares each one's scans")
@@ -60,7 +61,10 @@ def _plan(options: argparse.Namespace) -> "MeasurePlan":
     )
     models = shared.models_of(options.model)
     probe = shared.probe_of(options)
-    return MeasurePlan.checked(options.parameters, models, options.estimator, options.per_frame, windows, probe)
+    spectral = shared.spectral_settings_of(options)
+    return MeasurePlan.checked(
+        options.parameters, models, options.estimator, options.per_frame, windows, probe, spectral
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -81,17 +85,19 @@ def run(options: argparse.Namespace) -> None:
     elif any(question.values()):
         raise InputError("--as, --order and --positive describe the column of --against")
 
-    inputs = [*input_files(options.source, entries), *filter(None, [options.reference])]
+    inputs = [*input_files(options.source, entries), *(plan.windows.reference.files if plan.windows.reference else ())]
     with shared.result(options, "measure", inputs) as draft:
-        found = measure_entries(entries, plan, device, options.cache)
+        found = measure_entries(entries, plan, device, options.cache, _SPECTRA_DRAWN)
         answer = None
         if options.against:
             check_no_copies(found.measured)
             answer = against(found.table, options.against, **question)
         write_measurements(found, answer, draft.folder, f"Measurements: {options.source.name}", options.figures)
-        draft.record |= {"models": plan.digests, "failures": found.failures}
+        draft.record |= {"models": found.models, "failures": found.failures}
         if plan.probe:
             draft.record |= {"probe": stated(plan.probe)}
+        if plan.windows.reference:
+            draft.record |= {"reference": plan.windows.reference.stated}
         if answer:
             draft.record |= {"answer": answer.sentence, "notes": answer.notes}
 

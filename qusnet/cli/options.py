@@ -12,9 +12,10 @@ from qusnet.units import in_decibels, in_si
 
 if TYPE_CHECKING:
     from qusnet.mapping.model import Model
+    from qusnet.mapping.spectra import SpectralSettings
     from qusnet.results import Draft
-    from qusnet.scan.scan import Scan
     from qusnet.simulate.sheet import Sheet
+    from qusnet.spectral.reference import Reference
 
 _FACTS: dict[str, tuple[Callable[[str], Any] | None, str]] = {
     "variable": (str, "the array to read, from a file that has several"),
@@ -131,10 +132,38 @@ def models_of(text: str | None) -> dict[str, "Model"]:
     return load_models([text] if Path(text).exists() else words(text))
 
 
-def reference_of(options: argparse.Namespace) -> "Scan | None":
-    from qusnet.scan.load import load_scan
+def add_reference(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reference phantom", "A uniform phantom, scanned with the same settings.")
+    group.add_argument(
+        "--reference",
+        type=Path,
+        metavar="YAML|SCAN",
+        help="normalises amplitudes; with its attenuation, it adds attenuation and backscatter",
+    )
+    group.add_argument("--reference-attenuation", metavar="X", help="its own, in dB/cm/MHz")
+    add_frequency(group)
+    group.add_argument(
+        "--spectral-method", metavar="NAME", help="model (default), difference, log_difference or regularised"
+    )
+    group.add_argument("--spectral-window", metavar="SIZE", help="of a classical method, as 8mm or 30wavelengths")
 
-    return options.reference and load_scan(options.reference, **facts_of(options))
+
+def add_frequency(parser: Any) -> None:
+    parser.add_argument("--frequency", type=number, metavar="X", help="that backscatter is given at, as 5MHz")
+
+
+def reference_of(options: argparse.Namespace) -> "Reference | None":
+    from qusnet.spectral.reference import Reference
+
+    if options.reference_attenuation and not options.reference:
+        raise InputError("--reference-attenuation describes the phantom of --reference")
+    return options.reference and Reference(options.reference, options.reference_attenuation, facts=facts_of(options))
+
+
+def spectral_settings_of(options: argparse.Namespace) -> "SpectralSettings":
+    from qusnet.mapping.spectra import MODEL, SpectralSettings
+
+    return SpectralSettings.checked(options.spectral_method or MODEL, options.spectral_window, options.frequency)
 
 
 def check_none_failed(failures: Sized, entries: Sized) -> None:

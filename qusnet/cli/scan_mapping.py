@@ -1,6 +1,7 @@
 """What `qusnet map` does with one scan."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from qusnet.errors import unknown
 from qusnet.mapping.model import Model
 from qusnet.mapping.pipeline import MapPipeline, MapSource, stride_of
 from qusnet.mapping.scatterers import DensitySource
+from qusnet.mapping.spectral import SpectralPlan
 from qusnet.mapping.summary import RegionSummary
 from qusnet.mapping.windows import WindowSettings, WindowSource, checked_names
-from qusnet.quantities import DENSITY, ENDINGS, FLAGS
+from qusnet.quantities import DEFAULT_QUANTITIES, DENSITY, ENDINGS, FLAGS, SPECTRAL, bounded_by
 from qusnet.report.export import EXPORTS, MapFiles
 from qusnet.report.image_files import MapGrid
 from qusnet.report.scan_maps import MappedScan, MapStyle, write_report
@@ -24,10 +26,12 @@ from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 from qusnet.simulate.sheet import Sheet
 from qusnet.simulate.sheet_files import stated
+from qusnet.spectral.reference import Reference
 from qusnet.study.cohorts import probe_of
 from qusnet.study.measuring.counting import Counter, counter_of, counting_model
 from qusnet.study.measuring.meter import RegionMeter
 from qusnet.study.measuring.plan import measurable
+from qusnet.study.region_spectra import region_spectra
 from qusnet.tables import write_csv
 
 REGIONS = "regions.csv"
@@ -43,9 +47,11 @@ def _region_rows(summary: RegionSummary, meter: RegionMeter) -> list[dict[str, A
 class ScanMapping:
     """What the options ask of each scan. They are all checked before the first one is opened."""
 
-    def __init__(self, options: argparse.Namespace, parameters: list[str]) -> None:
+    def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.parameters = checked_names([name for name in parameters if name != DENSITY], options.exponent)
+        parameters = options.parameters or ([] if options.model else list(DEFAULT_QUANTITIES))
+        of_windows = [name for name in parameters if name != DENSITY and bounded_by(name) not in SPECTRAL]
+        self.parameters = checked_names(of_windows, options.exponent)
         self.probe = shared.probe_of(options)
         self.wants_density = bool(self.probe) or DENSITY in parameters
         for name in set(options.export) - set(EXPORTS):
@@ -59,12 +65,15 @@ class ScanMapping:
             compensate=options.compensate,
             reference=shared.reference_of(options),
         )
-        self.models = shared.models_of(options.model)
+        self.spectral, self.models = SpectralPlan.among(
+            shared.models_of(options.model), shared.spectral_settings_of(options)
+        )
         self.device = pick_device(options.device)
 
         self.style = MapStyle(options.figures, options.cmap, options.limits)
         names = [*self.parameters, *(name for model in self.models.values() for name in model.outputs)]
         names += [DENSITY + ending for ending in ENDINGS if self.wants_density]
+        names += [name + ending for name in SPECTRAL for ending in ENDINGS]  # which a cohort's rows may call for
         for name in ("", *options.limits):
             if name and not any(name.endswith(own) for own in names):  # a map's name may have a prefix
                 raise unknown("map in --limits", name, names)
@@ -73,11 +82,14 @@ class ScanMapping:
     def probe_for(self, entry: Entry) -> Sheet | None:
         return self.probe or (probe_of(entry) if self.wants_density else None)
 
-    @property
-    def _all_models(self) -> list[Model]:
-        """With `maps`, if it is what gives the density."""
+    def _spectral_names(self, reference: Reference | None) -> list[str]:
+        return self.spectral.wanted(self.options.parameters, reference)
+
+    def _all_models(self, reference: Reference | None) -> list[Model]:
+        """With `maps`, if it is what gives the density, and with any spectral one."""
         counting = [counting_model(self.models)[1]] if self.wants_density else []
-        return list(dict.fromkeys([*self.models.values(), *counting]))
+        spectral = self.spectral.model if self._spectral_names(reference) else None
+        return list(dict.fromkeys([*self.models.values(), *counting, *filter(None, [spectral])]))
 
     def _networks(self, scan: Scan, counter: Counter | None) -> list[MapSource]:
         sources: dict[Model, MapSource] = {
@@ -88,24 +100,27 @@ class ScanMapping:
             sources[model] = DensitySource(sources.get(model, counter.of_alpha), counter.beam, kept=model in sources)
         return list(sources.values())
 
-    def key_of(self, scan: Scan, mask: Mask | None, probe: Sheet | None) -> str:
+    def key_of(self, scan: Scan, mask: Mask | None, probe: Sheet | None, reference: Reference | None) -> str:
         """Of all that a scan's result depends on."""
         options = {name: value for name, value in vars(self.options).items() if name not in _WITHOUT_EFFECT}
-        reference = self.settings.reference and digest_of(self.settings.reference)
-        models = [model.digest for model in self._all_models]
-        return key_of((digest_of(scan, mask), options, reference, models, probe))
+        models = [model.digest for model in self._all_models(reference)]
+        return key_of((digest_of(scan, mask), options, reference and reference.digest, models, probe))
 
-    def write(self, path: Path, scan: Scan, mask: Mask | None, probe: Sheet | None, draft: Draft) -> None:
-        options = self.options
-        windows = WindowSource(scan, [*self.parameters, FLAGS], self.settings)
+    def write(
+        self, path: Path, scan: Scan, mask: Mask | None, probe: Sheet | None, reference: Reference | None, draft: Draft
+    ) -> None:
+        options, settings = self.options, replace(self.settings, reference=reference)
+        spectral_names = self._spectral_names(reference)
+        spectral = self.spectral.source(scan, reference, spectral_names, flags=True) if spectral_names else None
+        windows = WindowSource(scan, [*self.parameters, FLAGS], settings)
         counter = counter_of(scan, probe, self.models) if probe else None
-        networks = self._networks(scan, counter)
-        pipeline = MapPipeline(scan, [*networks, windows], self.device, mask, self.stride, options.average)
+        sources = [*filter(None, [spectral]), *self._networks(scan, counter), windows]
+        pipeline = MapPipeline(scan, sources, self.device, mask, self.stride, options.average)
         pictured = pipeline.keep_telling_frame()
 
         files = MapFiles(draft.folder, pipeline.shape, options.export)
         summary = RegionSummary(pipeline, mask.names if mask else None)
-        meter = RegionMeter(pipeline, mask, measurable(pipeline.origins), self.settings, counter=counter)
+        meter = RegionMeter(pipeline, mask, measurable(pipeline.origins), settings, counter=counter)
         for maps in pipeline:
             arrays = {name: values.cpu().numpy() for name, values in maps.items()}
             files.add(arrays)
@@ -116,7 +131,9 @@ class ScanMapping:
             mask=mask,
             pipeline=pipeline,
             windows=windows,
-            models=self._all_models,
+            models=self._all_models(reference),
+            spectral=spectral,
+            spectra=region_spectra(spectral, scan, mask, self.device) if spectral else [],
             probe=stated(counter.beam.sheet) if counter else {},
             frame=pictured * self.stride[0],
             pictured_maps={name: files.frame(name, 0 if options.average else pictured) for name in files},
@@ -143,3 +160,7 @@ class ScanMapping:
         }
         if counter:
             draft.record |= {"probe": mapped.probe}
+        if reference:
+            draft.record |= {"reference": reference.stated}
+        if spectral:
+            draft.record |= {"units": {name: spectral.unit(name) for name in spectral_names}}

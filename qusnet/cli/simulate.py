@@ -19,6 +19,7 @@ _PROBE_HELP = "a YAML file or a shipped probe; or paper, shifted, linear, abdomi
 _PHANTOM_HELP = {
     "density": "scatterers per focal resolution cell (default: 16)",
     "scatterers": "effective scatterers per cubic millimetre, in place of --density",
+    "scatterer_size": "their diameter, as 60um, which shapes the spectrum (default: points)",
     "inclusion": "density of a round inclusion (default: none)",
     "diameter": f"of the inclusion (default: {_SIZES['diameter']} of the focal depth)",
     "contrast": "brightness of the inclusion in dB (default: 0)",
@@ -49,7 +50,7 @@ def _add_phantom(kinds: Any) -> argparse.ArgumentParser:
     phantom.add_argument("--frames", type=shared.count, default=1, help="independent frames (default: 1)")
     phantom.add_argument("--gain-control", action="store_true", help="make up for the attenuation")
     for name, text in _PHANTOM_HELP.items():
-        phantom.add_argument(f"--{name}", type=shared.number, metavar="X", help=text)
+        phantom.add_argument(f"--{name.replace('_', '-')}", type=shared.number, metavar="X", help=text)
     shared.add_device(phantom)
     return phantom
 

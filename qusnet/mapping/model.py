@@ -10,6 +10,7 @@ from qusnet.mapping.pipeline import MapPipeline, MapSource
 from qusnet.mapping.scatterers import DensitySource, ScanBeam
 from qusnet.naming import distinct_names
 from qusnet.nets.base import Network
+from qusnet.nets.spectral import SpectralNet
 from qusnet.nets.store import load_network, model_digest
 from qusnet.quantities import ALPHA, ENDINGS
 from qusnet.scan.scan import Scan
@@ -39,6 +40,16 @@ class Model:
     def counts_scatterers(self) -> bool:
         """Whether it gives alpha with an interval, which a probe turns into a density."""
         return all(ALPHA + ending in self.outputs for ending in ENDINGS)
+
+    @property
+    def is_spectral(self) -> bool:
+        """Whether it reads spectra over a reference's."""
+        return isinstance(self.network, SpectralNet)
+
+    @property
+    def spectral_network(self) -> SpectralNet:
+        assert isinstance(self._predictor, SpectralNet)
+        return self._predictor
 
     def source(self, scan: Scan, short_name: str = "model", overlap: float = DEFAULT_OVERLAP) -> NetworkSource:
         """For a `MapPipeline` of this scan."""
@@ -76,7 +87,7 @@ class Model:
 
 
 def load_model(name_or_path: str | Path) -> Model:
-    """Open a shipped model (``density`` or ``maps``), a run directory or a .safetensors file. No code is run."""
+    """Open ``density``, ``maps`` or ``spectral``, a run directory or a .safetensors file. No code is run."""
     return Model(load_network(name_or_path), str(name_or_path), model_digest(name_or_path))
 
 

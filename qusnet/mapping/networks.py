@@ -11,6 +11,7 @@ from qusnet.mapping.patches import classify_patches
 from qusnet.mapping.pipeline import Chunk, MapSource
 from qusnet.mapping.tiles import classify_tiles, regress_tiles
 from qusnet.nets.base import Classifier, FrameClassifier, Mapper, Network
+from qusnet.nets.spectral import SpectralNet
 from qusnet.quantities import FLAGS, P_FDS
 from qusnet.scan.dead_lines import bridged
 from qusnet.scan.grid import Grid, pick_frames, resample
@@ -26,11 +27,15 @@ _SMALLEST_FRAME = (8, 8)  # on a map network's grid: two of its blocks each way
 
 def outputs_of(network: Network) -> tuple[str, ...]:
     """The names of a network's maps."""
-    return network.outputs if isinstance(network, Mapper) else (P_FDS,)
+    return network.outputs if isinstance(network, Mapper | SpectralNet) else (P_FDS,)
 
 
 def check_fits(network: Network, scan: Scan) -> None:
     """Refuse a scan outside the network's valid range."""
+    if isinstance(network, SpectralNet):
+        raise InputError(
+            "a spectral model needs a reference phantom: call spectral_maps, or name attenuation among the measured"
+        )
     step = scan.recorded_lines.step
     cell = scan.cell.depth, scan.cell.lines / step
     if min(cell) < network.coarsest:

@@ -8,6 +8,7 @@ from qusnet.mapping.pipeline import MapPipeline, stride_of
 from qusnet.mapping.windows import WindowSettings, WindowSource
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import Size
+from qusnet.spectral.reference import AnyReference, reference_from
 from qusnet.stats.patches import envelope_tensor
 
 
@@ -23,7 +24,7 @@ def parametric_maps(
     average: bool = False,
     exponent: float = 1.0,
     compensate: bool = True,
-    reference: Scan | None = None,
+    reference: AnyReference = None,
     device: str | None = None,
 ) -> dict[str, Array]:
     """Estimate parameters in a window centred on each sample; borders are mirrored.
@@ -43,13 +44,13 @@ def parametric_maps(
         average: Return the mean over frames, (rows, columns).
         exponent: ``snr``, ``skewness`` and ``kurtosis`` are taken of the envelope to this power.
         compensate: Whether a Scan's gain and shading are removed.
-        reference: A uniform phantom, scanned with the same settings, whose amplitude at each depth becomes the unit.
+        reference: A `Reference`, or the scan of one, whose amplitude at each depth becomes the unit.
         device: Where to compute. By default a tensor's own device, and for NumPy a GPU if there is one.
 
     Returns:
         Maps by name, with the input's axes.
     """
-    settings = WindowSettings(window, min_valid, compound, exponent, compensate, reference)
+    settings = WindowSettings(window, min_valid, compound, exponent, compensate, reference_from(reference))
     data, kind, is_one_frame = scan_or_envelope, scan_or_envelope, False
     if isinstance(data, Scan):
         kind = data.source

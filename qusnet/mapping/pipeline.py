@@ -19,6 +19,7 @@ from qusnet.scan.chunks import frame_runs
 from qusnet.scan.masks.mask import label_frames, present_labels
 from qusnet.scan.prepared import Prepared, joined
 from qusnet.scan.scan import Scan
+from qusnet.stats.catalogue import described
 from qusnet.stats.kernels.reference import mirrored
 from qusnet.stats.sums import Estimates
 
@@ -82,6 +83,14 @@ class MapSource(ABC):
     footprint: float
     """About how many samples of a frame one of its values rests on."""
 
+    def unit(self, name: str) -> str:
+        """Of one of its quantities."""
+        return described(name).unit
+
+    def scatter_shows_error(self, name: str) -> bool:
+        """Whether a map without bounds varies within a region as much as it errs."""
+        return True
+
     @abstractmethod
     def maps(self, chunk: Chunk) -> Estimates:
         """(centres, rows, columns) maps by name, with a value at every `chunk.stride` samples from the first."""
@@ -122,7 +131,8 @@ class MapPipeline:
         self.origins: dict[str, tuple[MapSource, str]] = {}
         for source in sources:
             for name in dict.fromkeys(source.names):
-                self.origins[f"{source.prefix}_{name}" if name in self.origins else name] = source, name
+                is_taken = name in self.origins and name != FLAGS  # all sources' flags are united
+                self.origins[f"{source.prefix}_{name}" if is_taken else name] = source, name
         self.pictured: Prepared | None = None
         self.watchers: list[Callable[[Chunk, Estimates], None]] = []
         self._pictured_frame: int | None = None

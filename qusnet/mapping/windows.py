@@ -15,7 +15,7 @@ from qusnet.errors import InputError, sizes_text
 from qusnet.mapping.average import Average
 from qusnet.mapping.flags import Flag, as_bits, left_out
 from qusnet.mapping.pipeline import Chunk, MapSource, Triple
-from qusnet.quantities import DENSITY, FLAGS, QUANTITIES, SIGNAL_TO_NOISE
+from qusnet.quantities import DENSITY, FLAGS, QUANTITIES, SIGNAL_TO_NOISE, SPECTRAL
 from qusnet.scan.cell import Cell, measure_cell
 from qusnet.scan.geometry import Geometry
 from qusnet.scan.grid import stretch
@@ -24,6 +24,7 @@ from qusnet.scan.prepared import Prepared
 from qusnet.scan.reference import for_shape, gain_for
 from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import Size, in_samples
+from qusnet.spectral.reference import WHAT_IT_IS, Reference
 from qusnet.stats.catalogue import blank, lookup
 from qusnet.stats.kernels import backend
 from qusnet.stats.moments import u_statistic
@@ -47,7 +48,10 @@ class WindowSettings:
     compound: int = 1
     exponent: float = 1.0
     compensate: bool = True
-    reference: Scan | None = None
+    reference: Reference | None = None
+
+    def gain(self, scan: Scan) -> Tensor | None:
+        return gain_for(scan, self.compensate, self.reference.scan if self.reference else None)
 
 
 def checked_names(names: str | Iterable[str], exponent: float) -> list[str]:
@@ -55,6 +59,8 @@ def checked_names(names: str | Iterable[str], exponent: float) -> list[str]:
     names = list(dict.fromkeys([names] if isinstance(names, str) else names))
     if DENSITY in names:
         raise InputError(f"{DENSITY} comes from a model and a probe: load_model('maps').predict(scan, probe=...)")
+    for name in set(names) & set(SPECTRAL):
+        raise InputError(f"{name} comes from spectral_maps, and needs {WHAT_IT_IS}")
     lookup((name for name in names if name not in (FLAGS, SIGNAL_TO_NOISE)), exponent)
     return names
 
@@ -105,7 +111,7 @@ class WindowSource(MapSource):
         self._scan = data if isinstance(data, Scan) else None
         self.span = max(window[0] for window in self.windows)
         self.footprint = math.prod(self.windows[-1][1:])
-        self._gain = gain_for(data, settings.compensate, settings.reference) if isinstance(data, Scan) else None
+        self._gain = settings.gain(data) if isinstance(data, Scan) else None
 
     def maps(self, chunk: Chunk) -> Estimates:
         if len(self.windows) == 1:

@@ -14,7 +14,7 @@ from torch import Tensor
 from qusnet import __version__, formats
 from qusnet.errors import InputError
 from qusnet.files import new_file
-from qusnet.nets import deeplab, density, fused, local_density, speckle  # noqa: F401  (this registers them)
+from qusnet.nets import deeplab, density, fused, local_density, speckle, spectral  # noqa: F401  (this registers them)
 from qusnet.nets.base import Network
 
 MODEL_FILE = "model.safetensors"

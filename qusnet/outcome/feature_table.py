@@ -1,7 +1,7 @@
 """The features of a whole cohort, cached by content and settings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +14,13 @@ from tqdm import tqdm
 from qusnet import formats
 from qusnet.cache import Cache
 from qusnet.mapping.model import load_models
+from qusnet.mapping.spectra import SpectralSettings
+from qusnet.mapping.spectral import SpectralPlan
 from qusnet.outcome.features import FeatureSettings, TumourSlice
 from qusnet.scan.entry import Entry
 from qusnet.scan.scan import Scan
 from qusnet.study.measuring.plan import MeasurePlan
+from qusnet.study.references import References, check_one_unit
 
 IDENTITY = ("scan", "frame", "patient", "lesion", "label")
 """The columns that say which slice a row is."""
@@ -44,16 +47,23 @@ def cohort_features(
 
     Every row is checked before the long work starts.
     """
-    groups = _groups(settings)
-    total = 0
+    groups, of_models = _texture_groups(settings), _model_groups(settings)
+    plan = _plan(settings)
+    references = References(entries if plan and plan.spectral_names else [])
+    total, units = 0, set()
     for entry in tqdm(entries, "checking", disable=None, leave=False):
-        _, masks = _masked_frames(entry)
+        scan, masks = _masked_frames(entry)
         total += len(masks)
+        with entry.blamed():
+            if plan and (source := plan.with_reference(references.of(entry)).spectral_source(scan)):
+                units |= {(name, source.unit(name)) for name in plan.spectral_names}
+    check_one_unit(sorted(units))
 
     kept = Cache("features", cache)
     rows = []
     with tqdm(total=total, desc="features", unit="slice", mininterval=1) as progress:
         for entry in entries:
+            measured = [_measured_group(plan.with_reference(references.of(entry)))] if plan else []
             for frame, tumour in slices_of(entry, settings, device):
                 row: dict[str, object] = {
                     "scan": entry.scan.name,
@@ -62,7 +72,7 @@ def cohort_features(
                     "lesion": entry.lesion,
                     "label": entry.label,
                 }
-                for group in groups:
+                for group in (*groups, *measured, *of_models):
                     with entry.blamed():
                         depends_on = (formats.FEATURES.version, tumour.digest, group.depends_on)
                         values = kept.get(depends_on, partial(group.compute, tumour), _checked)
@@ -87,18 +97,32 @@ def _masked_frames(entry: Entry) -> tuple[Scan, dict[int, NDArray]]:
     return scan, {frame: inside[frame] for frame in range(scan.shape[0]) if inside[frame].any()}
 
 
-def _groups(settings: FeatureSettings) -> list[_Group]:
+def _texture_groups(settings: FeatureSettings) -> list[_Group]:
     windows = (settings.window, list(settings.fractal_windows))
     groups = [_Group(partial(TumourSlice.packet_features, law=law), depends_on=(law, windows)) for law in settings.laws]
     if settings.scales:
         groups.append(_Group(TumourSlice.harmonic_features, depends_on=(settings.order, settings.scales, windows)))
-    if settings.measured:
-        plan = MeasurePlan.checked(settings.measured, models={})
-        groups.append(_Group(partial(TumourSlice.measured_features, plan=plan), depends_on=plan.identity))
-    for name, model in load_models(settings.models).items():
-        compute = partial(TumourSlice.model_features, model=model)
-        groups.append(_Group(compute, depends_on=model.digest, prefix=f"model_{name}_"))
     return groups
+
+
+def _plan(settings: FeatureSettings) -> MeasurePlan | None:
+    if not settings.measured:
+        return None
+    plan = MeasurePlan.checked(settings.measured, models={})
+    if not plan.spectral_names:
+        return plan
+    return replace(plan, spectral=SpectralPlan(SpectralSettings(frequency=settings.frequency)))
+
+
+def _measured_group(plan: MeasurePlan) -> _Group:
+    return _Group(partial(TumourSlice.measured_features, plan=plan), depends_on=plan.identity)
+
+
+def _model_groups(settings: FeatureSettings) -> list[_Group]:
+    return [
+        _Group(partial(TumourSlice.model_features, model=model), depends_on=model.digest, prefix=f"model_{name}_")
+        for name, model in load_models(settings.models).items()
+    ]
 
 
 def _checked(stored: dict[str, float | None]) -> dict[str, float | None]:

@@ -14,6 +14,7 @@ from qusnet.errors import InputError, unknown
 from qusnet.mapping.model import Model
 from qusnet.mapping.windows import check_window as check_parametric_window
 from qusnet.mapping.windows import window_maps
+from qusnet.quantities import BACKSCATTER, MIDBAND_FIT
 from qusnet.scan.digest import digest_of
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.prepared import Prepared
@@ -54,6 +55,7 @@ class FeatureSettings:
         scales: Their number of scales; 0 leaves them out.
         models: Trained models whose maps are summarised too.
         measured: Quantities that are measured in each slice, as `qusnet.measure` does.
+        frequency: In hertz, that backscatter is measured at. A model holds it, so that new patients get the same.
     """
 
     laws: Sequence[str] = tuple(IMAGES)
@@ -63,6 +65,7 @@ class FeatureSettings:
     scales: int = 8
     models: Sequence[str] = ()
     measured: Sequence[str] = ()
+    frequency: float | str | None = None
 
     def __post_init__(self) -> None:
         for law in self.laws:
@@ -70,6 +73,8 @@ class FeatureSettings:
                 raise unknown("law", law, IMAGES)
         for window in self.fractal_windows or [0]:  # having no window is refused as a window of 0 is
             check_window(window)
+        if self.frequency is None and (names := set(self.measured) & {BACKSCATTER, MIDBAND_FIT}):
+            raise InputError(f"as a feature, {min(names)} needs its frequency (--frequency, model.features.frequency)")
         check_bands(self.order, self.scales or 1)
         if not _NARROWEST_WINDOW <= self.window <= _WIDEST_WINDOW:
             raise InputError(
@@ -191,7 +196,7 @@ class TumourSlice:
             for each in plan.readings(self.scan, self._as_mask, self.mask.device)
         }
         if not np.isfinite(list(values.values())).all():
-            raise InputError("its mask covers too few echoes in one of its frames to measure")
+            raise InputError("its mask covers too few usable echoes in one of its frames to measure")
         return {measured_column(name): value for name, value in values.items()}
 
     def model_features(self, model: Model) -> dict[str, float]:

@@ -15,6 +15,7 @@ from qusnet.arrays import pick_device
 from qusnet.report.overlay import Canvas, outline_colour
 from qusnet.report.page import Page
 from qusnet.report.plots import literal, panels, side_by_side
+from qusnet.report.spectra import add_spectra
 from qusnet.scan.entry import Entry
 from qusnet.stats.catalogue import described
 from qusnet.study.measuring.counting import LOWER_BOUND, UPPER_BOUND
@@ -140,6 +141,8 @@ def write_measurements(
         _add_answer(page, answer, folder)
     page.add_figure("Values", _values_figure(table), "With their 90% intervals.", private=True, name="values")
     _add_regions(page, found.measured[0][0])
+    for number, (entry, spectra) in enumerate(found.spectra, 1):
+        add_spectra(page, spectra, f"Spectra: {entry.scan.name}", f"spectra_{number}" if entry.where else "spectra")
     caption = "low and high bound the 90% interval, and left_out is the share of the region that has no echo."
     if len(table) > _ROWS_SHOWN:
         caption += f" These are the first {_ROWS_SHOWN} of the {len(table)} rows in measurements.csv."

@@ -55,6 +55,9 @@ class Colouring:
         if quantity.least_ratio > 1:
             widening = max(quantity.least_ratio * low / high, 1) ** 0.5
             return colors.LogNorm(low / widening, high * widening)
+        if quantity.least_span:
+            widening = max(quantity.least_span - (high - low), 0) / 2
+            return colors.Normalize(low - widening, high + widening)
         if 0 < _LOGARITHMIC_FROM * low < high:
             return colors.LogNorm(low, high)
         return colors.Normalize(low, high if high > low else low + 1)

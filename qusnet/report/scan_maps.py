@@ -1,7 +1,7 @@
 """The pictures and the page of one scan's maps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,23 @@ from numpy.typing import NDArray
 from qusnet.mapping.flags import Flag
 from qusnet.mapping.model import Model
 from qusnet.mapping.pipeline import MapPipeline
+from qusnet.mapping.spectra import SpectralSource
 from qusnet.mapping.windows import WindowSource
 from qusnet.quantities import DENSITY, FLAGS, HIGH, LOW, bounded_by, is_uncounted
 from qusnet.report.describe import describe, size_text
 from qusnet.report.overlay import Canvas, Colouring, Overlay
 from qusnet.report.page import Page
+from qusnet.report.spectra import add_spectra
 from qusnet.scan.masks.mask import Mask
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
+from qusnet.study.region_spectra import RegionSpectrum
 
 _REASONS = {
     Flag.OUTSIDE: "padding",
     Flag.NOISE: "noise or fluid",
     Flag.DEAD_LINE: "dead lines",
-    Flag.TOO_FEW: "too few samples in the window",
+    Flag.TOO_FEW: "too few samples, or too narrow a band",
 }
 _WORTH_A_NOTE = 0.01
 _NOT_SHOWN = ("frames", "samples", "effective_samples", "lower_quartile", "upper_quartile", "pixels")
@@ -53,6 +56,7 @@ class MappedScan:
     """A scan whose pipeline has run.
 
     Attributes:
+        spectral: The source of attenuation and backscatter, if any, with its regions' `spectra`.
         probe: Its settings as fitted to the scan, in a probe file's terms; empty without one.
         frame: The scan's frame that is pictured.
         pictured_maps: Its (rows, columns) maps by name, or their means over all frames.
@@ -65,6 +69,8 @@ class MappedScan:
     pipeline: MapPipeline
     windows: WindowSource
     models: Sequence[Model]
+    spectral: SpectralSource | None
+    spectra: Sequence[RegionSpectrum]
     probe: Mapping[str, Any]
     frame: int
     pictured_maps: Mapping[str, NDArray]
@@ -79,6 +85,7 @@ def write_report(mapped: MappedScan, folder: Path, title: str, style: MapStyle) 
     canvas = Canvas(mapped.scan, mapped.pipeline.pictured)
     _add_b_mode(page, canvas, mapped)
     _add_overlays(page, canvas, mapped, style)
+    add_spectra(page, mapped.spectra)
     if not canvas.converter.is_physical:
         page.notes.append(
             "The scan's geometry is unknown, so axes count samples. "
@@ -101,7 +108,7 @@ def write_report(mapped: MappedScan, folder: Path, title: str, style: MapStyle) 
 
 def _add_left_out(page: Page, mapped: MappedScan) -> None:
     has_windows = set(mapped.windows.names) != {FLAGS}
-    reasons = {flag: text for flag, text in _REASONS.items() if has_windows or flag != Flag.TOO_FEW}
+    reasons = {flag: text for flag, text in _REASONS.items() if has_windows or mapped.spectral or flag != Flag.TOO_FEW}
     rows = []
     for region, shares in mapped.flagged.items():
         rows.append({"region": region} | {text: f"{shares[flag]:.1%}" for flag, text in reasons.items()})
@@ -151,17 +158,40 @@ def _add_overlays(page: Page, canvas: Canvas, mapped: MappedScan, style: MapStyl
         elif name + LOW in pixels and name + HIGH in pixels:
             widths = pixels[name + HIGH] - pixels[name + LOW]
             caption += " Colours fade where the 90% interval is wide."
-        overlay = Overlay(described(own_name), pixels[name], widths, hatched, bounds)
+        quantity = described(own_name)
+        if source is mapped.spectral:
+            quantity = replace(quantity, own_unit=source.unit(bounded_by(own_name)))
+        overlay = Overlay(quantity, pixels[name], widths, hatched, bounds)
         figure, _ = canvas.figure(overlay, style.colouring(name))
         page.add_figure(overlay.quantity.label, figure, caption, name=name)
+
+
+def _spectral_settings(source: SpectralSource, scan: Scan) -> list[tuple[str, str]]:
+    calibration, window = source.calibration, source.window
+    sheet, grid = calibration.sheet, calibration.grid
+    low, high = calibration.band
+    rows = [
+        (
+            "reference's attenuation",
+            f"{sheet.attenuation:g} dB/cm at 1 MHz, to the power {sheet.attenuation_exponent:g}",
+        ),
+        ("reference's frames", str(calibration.reference.shape[0])),
+        ("reference's usable band", f"{low / 1e6:.3g} to {high / 1e6:.3g} MHz"),
+    ]
+    if window:
+        size = size_text(scan, round(window.rows * grid.hop), round(window.columns * grid.shape[1] / grid.columns))
+        rows.append(("spectral window", size))
+    return rows
 
 
 def _settings(mapped: MappedScan) -> list[tuple[str, str]]:
     rows = []
     for model in mapped.models:
         rows += [("model", f"{model.name}: {model!r}"), ("its file's SHA-256", model.digest)]
-    if mapped.models:
+    if not all(model.is_spectral for model in mapped.models):
         rows.append(("scanner's gain, for models", "removed"))
+    if mapped.spectral:
+        rows += _spectral_settings(mapped.spectral, mapped.scan)
     if set(mapped.windows.names) == {FLAGS}:
         return rows
 

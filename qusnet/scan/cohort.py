@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from qusnet import typed
 from qusnet.errors import InputError
 from qusnet.scan.entry import Entry
 from qusnet.scan.facts import FACTS
-from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, reading_from, suffix_of
+from qusnet.scan.load import AXIS_OPTIONS, OPTIONS, READERS, reading_from, suffix_of
 from qusnet.scan.masks.load import MASK_SUFFIXES
 from qusnet.scan.names import first_spellings, label_key, patient_key, tidied
 from qusnet.scan.readers.text import Row, is_comment, read_rows
@@ -72,7 +73,7 @@ def _filled(cells: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in cells.items() if text.lower() not in _BLANK or (name, text) == ("label", "-")}
 
 
-def _path_in(table: Path, cell: str) -> Path:
+def path_in(table: Path, cell: str) -> Path:
     return table.parent / Path(cell.replace("\\", "/")).expanduser()
 
 
@@ -91,6 +92,13 @@ def _numbers(cells: dict[str, str]) -> dict[str, Any]:
     return numbers
 
 
+def facts_in(table: Path, cells: dict[str, str]) -> dict[str, Any]:
+    """The arguments of `load_scan` among a row's filled cells."""
+    facts = {name: value for name, value in _numbers(cells).items() if name in OPTIONS}
+    facts |= {name: cells[name] for name in ("variable", "signal") if name in cells}
+    return facts | ({"noise_scan": path_in(table, cells["noise_scan"])} if "noise_scan" in cells else {})
+
+
 def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[str]) -> Entry:
     """`cells` holds the row's filled cells by heading."""
     row = Entry(f"{table} row {number}", table, "")
@@ -99,7 +107,7 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
             if name not in cells:
                 hint = f"; write {WHOLE} to use whole frames" if name == "mask" else ""
                 raise InputError(f"its {name} is empty{hint}")
-        paths = {name: _path_in(table, cells[name]) for name in _FILES if name in cells}
+        paths = {name: path_in(table, cells[name]) for name in _FILES if name in cells}
         if cells.get("mask", "").casefold() == WHOLE:
             del paths["mask"]
         for name, path in paths.items():
@@ -108,10 +116,8 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         if "mask_variable" in cells and "mask" not in cells:
             raise InputError("it has a mask_variable but no mask; name the file that holds it in a mask column")
         numbers = _numbers(cells)
-    words = {name: cells[name] for name in ("variable", "signal") if name in cells}
     probe = cells.get("probe", "")
-    if "noise_scan" in paths:
-        numbers["noise_scan"] = paths["noise_scan"]
+    reference = path_in(table, cells.get("reference", ""))  # a column of that name may also hold a standard's results
     return replace(
         row,
         scan=paths["scan"],
@@ -120,24 +126,25 @@ def _entry(table: Path, number: int, cells: dict[str, str], required: Sequence[s
         lesion=cells.get("lesion", ""),
         mask=paths.get("mask"),
         mask_variable=cells.get("mask_variable"),
-        mask_depth_axis=numbers.pop("mask_depth_axis", None),
+        mask_depth_axis=numbers.get("mask_depth_axis"),
         drawn_on=cells.get("drawn_on"),
         truth=paths.get("truth"),
-        frame=numbers.pop("frame", None),
-        facts=numbers | words,
-        probe=_path_in(table, probe) if probe.lower().endswith((".yaml", ".yml")) else probe,
+        frame=numbers.get("frame"),
+        facts=facts_in(table, cells),
+        probe=path_in(table, probe) if probe.lower().endswith(typed.SUFFIXES) else probe,
+        reference=reference if suffix_of(reference) in (*typed.SUFFIXES, *READERS) else None,
     )
 
 
 def _failed_entry(table: Path, number: int, cells: dict[str, str], error: InputError) -> Entry:
     scan = cells.get("scan", f"row {number}")
     patient = cells.get("patient", scan)
-    return Entry(f"{table} row {number}", _path_in(table, scan), patient, cells.get("label", ""), problem=str(error))
+    return Entry(f"{table} row {number}", path_in(table, scan), patient, cells.get("label", ""), problem=str(error))
 
 
 def _holds_masks(heading: str, cell: str, entry: Entry, table: Path) -> bool:
     """Whether another column is meant as the masks, going by its heading and one filled cell."""
-    path = _path_in(table, cell)
+    path = path_in(table, cell)
     if heading == "truth" and suffix_of(path) == ".npz":  # true maps of uniform regions would pass for a mask
         return False
     if _REGION_WORD.search(heading) and cell.casefold() not in _TRUTH_VALUES:
@@ -154,7 +161,7 @@ def _refuse_stray_masks(table: Path, entries: list[Entry], rows: list[dict[str, 
     """Whole frames would otherwise be analysed in the masks' place."""
     tries: Counter[str] = Counter()
     for entry, cells in zip(entries, rows, strict=True):
-        for heading in () if entry.problem else cells.keys() - {"scan"}:
+        for heading in () if entry.problem else cells.keys() - {"scan", "reference"}:
             tries[heading] += 1
             if tries[heading] <= _CELLS_TRIED and _holds_masks(heading, cells[heading], entry, table):
                 raise InputError(

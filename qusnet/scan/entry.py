@@ -26,6 +26,7 @@ class Entry:
         regions: Written down in place of a `mask`.
         columns: The row's own cells, by the table's headings: all but those that say how to open the scan.
         probe: A name or a file, which is only read if scatterer density is asked for.
+        reference: A phantom's scan, or its YAML file.
         problem: Why the row cannot be used, which opening it then raises.
     """
 
@@ -46,6 +47,7 @@ class Entry:
     columns: dict[str, str] = field(default_factory=dict)
     problem: str = ""
     probe: str | Path = ""
+    reference: Path | None = None
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -71,4 +73,6 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.scan, self.mask, self.truth, self.facts.get("noise_scan")) if path]
+        return [
+            path for path in (self.scan, self.mask, self.truth, self.reference, self.facts.get("noise_scan")) if path
+        ]

@@ -45,7 +45,7 @@ class Scan:
         data: (frames, depth, lines) or (depth, lines), as a NumPy array or a tensor. NaN is padding.
         signal: ``rf``, ``iq`` or ``envelope``; told from the data by default.
         fs: Sampling rate along depth.
-        fc: Nominal centre frequency. It is only reported; processing uses the measured one.
+        fc: Nominal centre frequency. Processing uses the measured one, but spectra take IQ as demodulated at this.
         pitch: Distance between lines at the probe's face.
         sound_speed: 1540 by default.
         depth_step: Depth per sample, as an alternative to `fs`.

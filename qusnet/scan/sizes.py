@@ -16,7 +16,7 @@ type Size = int | float | str | Sequence[int | float | str]
 """One size for depth and lines, two for (depth, lines), or three for (slices, depth, lines).
 
 Integers are samples and floats are metres. Text names its unit: ``3mm``, ``3x2mm``, ``10cells``, ``3pulses``,
-``128x16``.
+``128x16``; and for spectra, ``20wavelengths``.
 """
 
 PULSE_CELLS = 3.65
@@ -24,12 +24,12 @@ PULSE_CELLS = 3.65
 
 _SLICES, _DEPTH, _LINES = range(3)
 _SCALED_BY = {_SLICES: "slice_pitch (--slice-pitch)", _DEPTH: "fs (--fs)", _LINES: "pitch (--pitch)"}
-_UNITS = (*METRES, "sample", "cell", "pulse")
+_UNITS = (*METRES, "sample", "cell", "pulse", "wave")
 _LARGEST = 1e9  # of any unit; it keeps infinity out
 _SEPARATOR = re.compile(r"[x*\u00d7]|(?<!\d),|,(?!\d)")
 """A comma between digits is a decimal mark, as in any other length."""
 _WORD_ENDING = re.compile(r"[ _]?lengths?$|s$")
-"""What "cells" and "pulse lengths" have beyond their unit."""
+"""What "cells", "pulse lengths" and "wavelengths" have beyond their unit."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,15 @@ class _Ruler:
 
     spacing: tuple[float | None, float | None, float | None]
     cell: Callable[[], Cell]
+    wavelength: tuple[float, float] | None
 
     def samples(self, axis: int, value: float, unit: str) -> float:
         if unit in METRES:
             return self._of_metres(axis, value * METRES[unit], unit)
+        if unit == "wave":
+            if self.wavelength is None:
+                raise InputError("a size in wavelengths is for spectra; give this one in mm, cells, pulses or samples")
+            return value * self.wavelength[axis != _DEPTH]
         if unit == "cell":
             return self._of_cells(axis, value)
         return self._of_pulses(axis, value) if unit == "pulse" else value
@@ -103,16 +108,21 @@ class _Ruler:
 
 
 def in_samples(
-    size: Size, geometry: Geometry, cell: Callable[[], Cell], row: float, times: int = 1
+    size: Size,
+    geometry: Geometry,
+    cell: Callable[[], Cell],
+    row: float,
+    times: int = 1,
+    wavelength: tuple[float, float] | None = None,
 ) -> tuple[int, int, int]:
     """`times` a size, as (slices, depth, lines) samples at the depth `row`.
 
-    The cell is only measured if it is needed.
+    The cell is only measured if it is needed. A `wavelength` is in samples along depth and across lines.
     """
     lengths = _lengths(size)
     if len(lengths) == 3 and not geometry.slice_pitch and lengths[0].unit != "sample":
         raise InputError(f"a size across slices needs the scan's {_SCALED_BY[_SLICES]}")
-    ruler = _Ruler(geometry.spacing(row), cell)
+    ruler = _Ruler(geometry.spacing(row), cell, wavelength)
 
     def along(axis: int, length: _Length) -> int:
         return max(round(ruler.samples(axis, length.value * times, length.unit)), 1)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+import yaml
 from tqdm import tqdm
 
+from qusnet import formats
 from qusnet.errors import InputError
 from qusnet.files import write_json
 from qusnet.simulate import livers, tissue
@@ -24,6 +26,7 @@ _MOST_RF_SAMPLES = 1 << 29  # 2 GB in single precision
 _MOST_SLICES = 200
 _LONGEST_SIDE = 2048
 
+_SHEET_BAND, _SHEET_POINTS = (0.4, 1.6), 13  # over the centre frequency
 _SHORTEST_SIDE = 16  # samples in a slice, of which its tumour spans about half
 _DEVELOPED_DENSITY = 10  # scatterers per resolution cell above which the density paper calls speckle fully developed
 
@@ -74,6 +77,21 @@ def write_phantom(folder: Path, phantom: Phantom, frames: int, seed: int, device
     np.savez(folder / truth_file, **true_maps)
     row = {"scan": scan_file, "truth": truth_file, "patient": "phantom", "label": _label_of(phantom)}
     write_csv(folder / COHORT, [row])
+    if phantom.inclusion is None and not phantom.contrast and not phantom.gain_control:
+        _write_reference(folder / "reference.yaml", phantom, scan_file)
+
+
+def _write_reference(path: Path, phantom: Phantom, scan_file: str) -> None:
+    """The sheet that makes a uniform phantom a reference for others."""
+    frequencies = torch.linspace(*_SHEET_BAND, _SHEET_POINTS) * phantom.probe.fc
+    table = zip(frequencies.tolist(), phantom.backscatter(frequencies.double()).tolist(), strict=True)
+    sheet = {
+        "format": formats.REFERENCE.version,
+        "scan": scan_file,
+        "attenuation": phantom.probe.attenuation,
+        "backscatter": {f"{hertz / 1e6:.4g}MHz": float(f"{value:.4g}") for hertz, value in table},
+    }
+    path.write_text(yaml.safe_dump(sheet, sort_keys=False), "utf-8")
 
 
 def write_nodes(folder: Path, count: int, seed: int) -> None:

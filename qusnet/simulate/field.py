@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
@@ -72,7 +73,7 @@ class Field:
     device: torch.device = torch.device("cpu")  # noqa: RUF009
 
     def echoes(self, streams: Streams, top: Tensor, density: Tensor, brightness: Tensor | None = None) -> Tensor:
-        """(batch, depth, lines) analytic signal, whose real part is the RF, before `attenuate` and noise.
+        """(batch, depth, lines) analytic signal, whose real part is the RF, before `attenuation` and noise.
 
         Args:
             top: (batch,) depth of each frame's first sample.
@@ -100,10 +101,24 @@ class Field:
         tops = z.new_full((1,), top)
         return self._filter(self._drop(points, tops), tops)[0]
 
-    def attenuate(self, signal: Tensor) -> Tensor:
-        """Apply the loss of amplitude below each frame's top; the shift of the spectrum is already in the beams."""
-        nepers = attenuation_nepers(self.probe, self._row_centres(self.shape[0]), self.probe.fc)
-        return signal * (-nepers).exp()[:, None]
+    def attenuation(self) -> Tensor:
+        """(depth, 1) amplitude that is left of an echo. The shift of its spectrum is already in the beams.
+
+        It is that of the whole band, whose lower part loses less than its centre. Between the beams it is linear in dB.
+        """
+        depths = self.tops[0] + self._row_centres(self.shape[0]).cpu()
+        spared = []
+        for beam in self.beams:
+            power = (beam.speckle_power if self._is_thick else beam.power).double()
+            nepers = attenuation_nepers(self.probe, beam.depth, beam.frequencies - self.probe.fc)
+            spared.append(float(power.sum().log() - (power.log() + 2 * nepers).logsumexp(0)) / 2)
+        by_row = torch.from_numpy(np.interp(depths, [beam.depth for beam in self.beams], spared)).float()
+        return (by_row - attenuation_nepers(self.probe, depths, self.probe.fc)).exp()[:, None].to(self.device)
+
+    @property
+    def _is_thick(self) -> bool:
+        """Whether it hears as a real probe hears a real phantom."""
+        return self.slab is None and self.probe.array_width < math.inf
 
     def alpha_per_density(self, top: Tensor, rows: int) -> Tensor:
         """(batch, rows, 1) effective number of scatterers, where there is one per focal cell.
@@ -213,7 +228,7 @@ class Field:
             below_nyquist = cycles.abs() * beam.step < 0.5
             waves = torch.complex(phase.cos(), phase.sin()) * below_nyquist
             spectrum = beam.spectrum
-            if self.slab is None and self.probe.array_width < math.inf:  # as a real probe hears a real phantom
+            if self._is_thick:
                 spectrum = spectrum * (beam.speckle_power / beam.power).sqrt()[:, None]
             transfer = onto_band @ (spectrum @ waves)
             transfers.append(transfer / torch.view_as_real(transfer).norm())

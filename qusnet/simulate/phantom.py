@@ -11,18 +11,22 @@ from torch import Tensor
 from qusnet.errors import InputError
 from qusnet.quantities import ALPHA, DENSITY
 from qusnet.scan.grid import pick_frames
+from qusnet.scan.signal import amplitude_of
 from qusnet.simulate import scanner
 from qusnet.simulate.beam import strip_centres
 from qusnet.simulate.field import EFFECTIVE_SHARE, Field
 from qusnet.simulate.probe import Probe
 from qusnet.simulate.random import Streams
 from qusnet.simulate.volumes import CUBIC_MILLIMETRE, beam_volumes
+from qusnet.spectral.backscatter import form_factor
 from qusnet.stats.hk_theory import limit_m
 
 _TILES = 160  # along each axis, on which the inclusion is drawn
 _FEWEST_SAMPLES = 8  # along each axis
 _MOST_SAMPLES = 1 << 23  # in a frame, which bounds its memory
 SHALLOWEST_TOP = 0.1  # in focal depths
+_LARGEST_SCATTERER = 0.8  # wavelengths, at which the centre frequency is down by 23 dB
+_BACKSCATTER = 1e-3  # 1/(cm sr) of points at the centre frequency: about a liver's, since echoes have no scale
 _WIDEST_SECTOR = 2.1  # radians
 
 
@@ -35,6 +39,7 @@ class Phantom:
     Attributes:
         density: Scatterers per focal resolution cell.
         scatterers: Effective scatterers per cubic millimetre, in place of that; `inclusion` is then in that unit too.
+        scatterer_size: Their diameter, for a Gaussian form factor; 0 for points.
         contrast: Brightness of the inclusion in dB, apart from its density.
         k: Coherent amplitude over the diffuse sigma.
         snr: Echo power at the top over noise power in dB, or that at even steps down the frame; None for no noise.
@@ -56,6 +61,7 @@ class Phantom:
     clip: float | None = None
     gain_control: bool = False
     scatterers: float | None = None
+    scatterer_size: float = 0.0
 
     def field(self, device: torch.device | str = "cpu") -> Field:
         """The probe's view of the phantom. Settings that cannot be simulated are refused here."""
@@ -71,6 +77,8 @@ class Phantom:
             )
         if not (self._outer_density > 0 and self._inner_density > 0 and self.k >= 0):
             raise InputError("densities must be positive, and k cannot be negative")
+        if not 0 <= self.scatterer_size <= _LARGEST_SCATTERER * self.probe.wavelength:
+            raise InputError(f"scatterers can be up to {_LARGEST_SCATTERER * self.probe.wavelength * 1e6:.0f}um across")
         if self.scatterers and (self.slab or not self.probe.height):
             raise InputError("scatterers per cubic millimetre need a probe with a height, and no slab")
         face_width = lines * self.probe.line_spacing(0)
@@ -108,10 +116,26 @@ class Phantom:
         echoes = field.echoes(streams, top, strewn.expand(len(streams), -1, -1), brightness)
         if self.k:
             echoes = scanner.add_coherent(echoes, streams, self.k * pick_frames(brightness, field.shape))
-        if not self.gain_control:
-            echoes = field.attenuate(echoes)
-        rf = scanner.record(echoes, streams, snr=self._snr_by_row(field), clip=self.clip)
+        if self.scatterer_size:
+            echoes = self._through_form_factor(echoes)
+        left = torch.ones(1, 1, device=streams.device) if self.gain_control else field.attenuation()
+        rf = scanner.record(echoes * (left / left[0]), streams, snr=self._snr_by_row(field), clip=self.clip) * left[0]
         return rf, self._truth(field, top[:1], pick_frames(density, field.shape), pick_frames(strewn, field.shape))
+
+    def backscatter(self, frequency: Tensor) -> Tensor:
+        """In 1/(cm sr), at frequencies in hertz. Points scatter as the fourth power of frequency."""
+        return _BACKSCATTER * (frequency / self.probe.fc) ** 4 * self._form_factor(frequency).square()
+
+    def _form_factor(self, frequency: Tensor) -> Tensor:
+        """As an amplitude."""
+        return amplitude_of(form_factor(math.pi * frequency / self.probe.sound_speed * self.scatterer_size))
+
+    def _through_form_factor(self, echoes: Tensor) -> Tensor:
+        """An analytic signal has no negative frequencies, so the upper half of its transform is positive too."""
+        depth = echoes.shape[1]
+        size = 2 * depth  # so that the bright top does not wrap around
+        frequency = torch.arange(size, device=echoes.device)[:, None] * (self.probe.fs / size)
+        return torch.fft.ifft(torch.fft.fft(echoes, size, dim=1) * self._form_factor(frequency), dim=1)[:, :depth]
 
     def _snr_by_row(self, field: Field) -> Tensor | float | None:
         if not isinstance(self.snr, tuple):

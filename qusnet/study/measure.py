@@ -8,6 +8,7 @@ import torch
 
 from qusnet.arrays import Array, device_for, like
 from qusnet.mapping.model import Model, load_model
+from qusnet.mapping.spectra import MODEL, SpectralSettings
 from qusnet.mapping.windows import WindowSettings
 from qusnet.scan.chunks import frame_runs
 from qusnet.scan.reference import flat_by_label, gain_for
@@ -15,6 +16,7 @@ from qusnet.scan.scan import Scan
 from qusnet.scan.sizes import Size
 from qusnet.simulate.sheet import Sheet
 from qusnet.simulate.sheet_files import load_probe
+from qusnet.spectral.reference import AnyReference, reference_from
 from qusnet.study.measuring.plan import MeasurePlan
 from qusnet.study.measuring.table import measure_entries, records_of, table_of
 from qusnet.study.sources import AnyMask, entries_for, mask_for, with_failures
@@ -32,7 +34,10 @@ def measure(
     window: Size | None = None,
     exponent: float = 1.0,
     compensate: bool = True,
-    reference: Scan | None = None,
+    reference: AnyReference = None,
+    frequency: float | str | None = None,
+    spectral_method: str = MODEL,
+    spectral_window: Size | None = None,
     device: str | None = None,
 ) -> pd.DataFrame:
     """Measure quantities in each region of a scan or a cohort, on corrected samples and with 90% intervals.
@@ -49,7 +54,11 @@ def measure(
         window: For the few quantities that are the mean of a sliding window's map, such as ``entropy``.
         exponent: ``snr``, ``skewness`` and ``kurtosis`` are taken of the envelope to this power.
         compensate: Whether the scanner's gain and shading are removed.
-        reference: A uniform phantom, scanned with the same settings, whose amplitude becomes the unit.
+        reference: A `Reference`, its file or its scan, whose amplitude becomes the unit. If it knows its attenuation,
+            it adds ``attenuation`` and ``backscatter_db`` to the default names. It outranks a cohort's own.
+        frequency: With the next two, as `frequency`, `method` and `window` of `spectral_maps`.
+        spectral_method: ``model``, ``difference``, ``log_difference`` or ``regularised``.
+        spectral_window: Of a classical method.
         device: Where to compute. By default a tensor's own device, and otherwise a GPU if there is one.
 
     Returns:
@@ -59,10 +68,10 @@ def measure(
     """
     loaded = load_model(model) if isinstance(model, str | Path) else model
     models = {Path(loaded.name).stem or "model": loaded} if loaded else {}
-    windows = WindowSettings(window, exponent=exponent, compensate=compensate, reference=reference)
-    plan = MeasurePlan.checked(
-        names, models, estimator, per_frame, windows, None if probe is None else load_probe(probe)
-    )
+    windows = WindowSettings(window, exponent=exponent, compensate=compensate, reference=reference_from(reference))
+    sheet = None if probe is None else load_probe(probe)
+    spectral = SpectralSettings.checked(spectral_method, spectral_window, frequency)
+    plan = MeasurePlan.checked(names, models, estimator, per_frame, windows, sheet, spectral)
     if isinstance(scan, str | Path):
         found = measure_entries(entries_for(scan, mask), plan, device_for(None, device))
         return with_failures(found.table, found.failures)

@@ -13,17 +13,20 @@ from qusnet.batch import Batch, tensors_of
 from qusnet.mapping.parametric import parametric_maps
 from qusnet.nets.base import Classifier, Mapper, Network
 from qusnet.nets.fused import FusedClassifier, patch_features
+from qusnet.nets.spectral import SpectralNet
 from qusnet.quantities import ALPHA, bounded_by
 from qusnet.report.classifier_run import draw_classifier_run
 from qusnet.report.map_network_run import CLIPPED, NETWORK, WINDOW, MappedFrame, draw_map_network_run
 from qusnet.report.page import Page
+from qusnet.report.spectral_run import draw_spectral_run
 from qusnet.report.training_curves import StageOutcome, draw_training_curves
 from qusnet.scan.signal import magnitude
 from qusnet.stats.catalogue import catalogue
 from qusnet.training.classifier_scores import ClassifiedPatches, classifier_metrics, score_classifier
 from qusnet.training.data import BatchData
 from qusnet.training.map_scores import map_metrics, map_results, score_frames
-from qusnet.training.tasks import MapTask, concatenated, with_targets
+from qusnet.training.spectral_scores import score_split
+from qusnet.training.tasks import MapTask, SpectralTask, concatenated, with_targets
 
 _EXAMPLE_PATCHES = 8
 _SIMULATED_MAPS = (ALPHA, "nakagami_m", "hk_k", "hk_sigma")
@@ -143,9 +146,10 @@ def _mapped_frames(network: Mapper, data: BatchData, split: str, device: torch.d
             )
 
 
-def _validate_map_network(network: Mapper, data: BatchData, device: torch.device) -> dict[str, float]:
+def _validate_map_network(network: Mapper | SpectralNet, data: BatchData, device: torch.device) -> dict[str, float]:
     """The scores that training watches, for the weights that were kept."""
-    task = MapTask(network, network.answering, data, optimizer=None).to(device).eval()
+    kind = MapTask if isinstance(network, Mapper) else SpectralTask
+    task = kind(network, network.answering, data, optimizer=None).to(device).eval()
     parts = [task.results(network(batch), batch) for batch in task.prepared("val")]
     return {f"val/{name}": value for name, value in task.scores(concatenated(parts)).items()}
 
@@ -156,6 +160,17 @@ def _evaluate_map_network(page: Page, network: Mapper, data: BatchData, device: 
     results = map_results(splits, _WINDOW)
     draw_map_network_run(page, results)
     return validation | map_metrics(results)
+
+
+def _evaluate_spectral(page: Page, network: SpectralNet, data: BatchData, device: torch.device) -> dict[str, float]:
+    splits = [score_split(network, data, split, device) for split in data.test_sets]
+    scores = [score for of_split, _ in splits for score in of_split]
+    draw_spectral_run(page, scores, examples=splits[0][1])
+    metrics = _validate_map_network(network, data, device)
+    for score in scores:
+        metrics[f"{score.test_set}/rmse_{score.quantity}"] = score.rmse
+        metrics[f"{score.test_set}/coverage_{score.quantity}"] = score.coverage
+    return metrics
 
 
 @torch.no_grad()
@@ -171,6 +186,8 @@ def evaluate(
         page.notes.append("The data have no test set, so nothing is scored.")
     elif isinstance(network, Mapper):
         metrics |= _evaluate_map_network(page, network, data, device)
+    elif isinstance(network, SpectralNet):
+        metrics |= _evaluate_spectral(page, network, data, device)
     else:
         assert isinstance(network, Classifier)
         metrics |= _evaluate_classifier(page, network, data, device)

@@ -1,15 +1,16 @@
-"""Per-pixel losses for maps. Each takes the outputs' errors (estimate less truth) by name, and keeps their shape."""
+"""Losses for maps. Each takes the outputs' errors (estimate less truth) by name, and most keep their shape."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.quantities import ALPHA, HIGH, LOW
+from qusnet.quantities import ALPHA, ATTENUATION, BACKSCATTER, EXPONENT, HIGH, LOW
 
 _ROOT_OFFSET = 1e-8  # the root's slope is infinite at zero, where the gradient would be NaN
 _OTHER_TARGET_WEIGHT = 0.1  # the mapping paper's weight for m
 _LOW_QUANTILE, _HIGH_QUANTILE = 0.05, 0.95
 _BOUND_WEIGHT = 0.5  # of each bound's loss, beside 1 for an estimate's
+_SPECTRAL_WEIGHTS = {ATTENUATION: 10.0, BACKSCATTER: 0.8, EXPONENT: 0.3}  # the first two then count about alike
 
 
 def paper_loss(errors: dict[str, Tensor]) -> Tensor:
@@ -39,4 +40,20 @@ def interval_loss(errors: dict[str, Tensor]) -> Tensor:
             terms.append(_BOUND_WEIGHT * _pinball(error, _HIGH_QUANTILE))
         else:
             terms.append(error**2)
+    return torch.stack(terms).sum(0)
+
+
+def spectral_loss(errors: dict[str, Tensor], pixels: Tensor) -> Tensor:
+    """(batch,) for frames with that many known pixels: each estimate's RMSE, and its bounds' pinball losses.
+
+    The root gives uniform frames, whose errors are small, their say beside the others.
+    """
+
+    def mean(values: Tensor) -> Tensor:
+        return values.sum((1, 2)) / pixels.clamp(min=1)
+
+    terms = []
+    for name, weight in _SPECTRAL_WEIGHTS.items():
+        of_bounds = _pinball(errors[name + LOW], _LOW_QUANTILE) + _pinball(errors[name + HIGH], _HIGH_QUANTILE)
+        terms.append(weight * ((mean(errors[name].square()) + _ROOT_OFFSET).sqrt() + mean(of_bounds)))
     return torch.stack(terms).sum(0)

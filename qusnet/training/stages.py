@@ -19,12 +19,13 @@ from qusnet.errors import InputError, unknown
 from qusnet.files import write_json
 from qusnet.nets.base import Classifier, Network
 from qusnet.nets.fused import ClassicalClassifier
+from qusnet.nets.spectral import SpectralNet
 from qusnet.nets.store import MODEL_FILE, load_network, save_network
 from qusnet.report.training_curves import StageOutcome
 from qusnet.training.callbacks import LAST, AtomicCheckpoints, KeepBest, ReplaySchedule
 from qusnet.training.data import BatchData
 from qusnet.training.one_pass import ClassicalTask, OnePass
-from qusnet.training.tasks import ClassifierTask, MapTask, Task
+from qusnet.training.tasks import ClassifierTask, MapTask, SpectralTask, Task
 from qusnet.training.tracking import Tracker
 
 DONE = "done.json"
@@ -127,6 +128,8 @@ def planned_stages(config: DictConfig, network: Network) -> list[str]:
 def _task_class(network: Network) -> type[Task]:
     if isinstance(network, ClassicalClassifier):
         return ClassicalTask
+    if isinstance(network, SpectralNet):
+        return SpectralTask
     return ClassifierTask if isinstance(network, Classifier) else MapTask
 
 

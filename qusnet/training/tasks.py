@@ -14,12 +14,13 @@ from torch.optim.lr_scheduler import LRScheduler
 from qusnet.batch import Batch, batch_of, tensors_of
 from qusnet.errors import InputError
 from qusnet.nets.base import Mapper, Network
+from qusnet.nets.spectral import SpectralNet
 from qusnet.quantities import LOW, bounded_by
 from qusnet.scan.grid import pick_frames
 from qusnet.stats.scores import auc
 from qusnet.training.augment import Augment
 from qusnet.training.data import BatchData, Delivery
-from qusnet.training.losses import interval_loss, paper_loss
+from qusnet.training.losses import interval_loss, paper_loss, spectral_loss
 
 Results = dict[str, Tensor]
 """What validation keeps of each sample, as (samples,) tensors by name."""
@@ -29,7 +30,7 @@ _OBSERVED_BATCHES = 32  # that a network sees before a stage's first training, t
 
 def target_names(network: Network) -> set[str]:
     """What a batch must hold for the network to learn from it."""
-    if isinstance(network, Mapper):
+    if isinstance(network, Mapper | SpectralNet):
         return {bounded_by(name) for name in network.outputs}
     return {"label"}
 
@@ -210,7 +211,7 @@ class MapTask(Task):
 
     def _errors(self, outputs: Tensor, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
         """(batch, rows, columns) on the outputs' grid: each one's error, zero unless `known`, and `known` itself."""
-        assert isinstance(self.network, Mapper)
+        assert isinstance(self.network, Mapper | SpectralNet)
         size = (outputs.shape[2], outputs.shape[3])
         tensors = tensors_of(batch)
         true_maps = [tensors[bounded_by(name)] for name in self.network.outputs]  # each (batch, depth, lines)
@@ -242,3 +243,13 @@ class MapTask(Task):
         loss = results["loss"].sum() / pixels
         mean_square = results["square"].sum() / pixels
         return {"loss": float(loss), "rmse": float(mean_square.sqrt())}
+
+
+class SpectralTask(MapTask):
+    """By `spectral_loss`, which is a frame's. Its `rmse` is that of attenuation."""
+
+    def results(self, outputs: Tensor, batch: Batch) -> Results:
+        errors, known = self._errors(outputs, batch)
+        pixels = known.sum((1, 2))
+        square = next(iter(errors.values())).square().sum((1, 2))
+        return {"loss": spectral_loss(errors, pixels) * pixels, "square": square, "pixels": pixels}

@@ -14,7 +14,6 @@ from torch import Tensor
 from qusnet.scan.signal import amplitude_of
 from qusnet.simulate.frames.beams import FINENESS
 from qusnet.simulate.frames.imaging import MARGIN
-from qusnet.simulate.frames.rig import Rig
 from qusnet.simulate.random import log_uniform
 
 WIRES = 6
@@ -108,25 +107,45 @@ def dimming(anatomy: Anatomy[Tensor], shape: Sequence[int]) -> tuple[Tensor, Ten
     return amplitude_of(decibels + below * (within.sigmoid() * anatomy.shadow_strength)), is_fluid
 
 
-def add_reflectors(lattice: Tensor, anatomy: Anatomy[Tensor], wires: Wire[Tensor], rig: Rig[Tensor]) -> None:
-    """Add the wires, of which each frame has `WIRES` in turn, and the interface, whose points are in phase."""
+class Points(NamedTuple):
+    """How a lattice lies over a frame: its points for each sample, and the samples beyond, along depth and lines."""
+
+    fineness: tuple[int, int]
+    margin: tuple[int, int]
+
+
+_OF_FRAMES = Points((FINENESS, FINENESS), MARGIN)
+
+
+def add_reflectors(
+    lattice: Tensor,
+    anatomy: Anatomy[Tensor],
+    wires: Wire[Tensor],
+    cycles_per_row: Tensor | float,
+    points: Points = _OF_FRAMES,
+) -> None:
+    """Add the wires, of which each frame has `WIRES` in turn, and the interface, whose points are in phase.
+
+    The lattice is demodulated by `cycles_per_row`.
+    """
     batch, lattice_rows, columns = lattice.shape
-    line = torch.arange(columns, device=lattice.device) / FINENESS - MARGIN[1]
+    fineness, margin = points
+    line = torch.arange(columns, device=lattice.device) / fineness[1] - margin[1]
     along = line - anatomy.interface_line
     echo = torch.arange(_INTERFACE_ECHOES, device=lattice.device)[:, None]
     row = anatomy.interface_row + along * (anatomy.interface_slope + along * anatomy.interface_bend)
     row = row + echo * anatomy.reverberation_rows  # (batch, echoes, columns)
     extent = ((anatomy.interface_half_width - along.abs()) / _INTERFACE_FADE).sigmoid()
     amplitude = amplitude_of(anatomy.interface_strength - echo * anatomy.reverberation_loss) * extent
-    values = torch.polar(amplitude, row * (-4 * math.pi * rig.carrier * rig.row_step))
+    values = torch.polar(amplitude, row * (-2 * math.pi * cycles_per_row))
 
     def with_wires(of_interface: Tensor, of_wires: Tensor) -> Tensor:
         return torch.cat([of_interface.expand_as(row).flatten(1), of_wires.reshape(batch, -1)], 1)
 
     values = with_wires(values, amplitude_of(wires.strength))
-    point_row = ((with_wires(row, wires.row) + MARGIN[0]) * FINENESS).round().long()
-    column = ((with_wires(line, wires.line) + MARGIN[1]) * FINENESS).round().long()
+    point_row = ((with_wires(row, wires.row) + margin[0]) * fineness[0]).round().long()
+    column = ((with_wires(line, wires.line) + margin[1]) * fineness[1]).round().long()
     is_inside = (point_row >= 0) & (point_row < lattice_rows)
-    points = (point_row * columns + column) * is_inside
+    places = (point_row * columns + column) * is_inside
     parts = torch.view_as_real(lattice).view(batch, -1, 2)
-    parts.scatter_add_(1, points[..., None].expand(-1, -1, 2), torch.view_as_real(values * is_inside))
+    parts.scatter_add_(1, places[..., None].expand(-1, -1, 2), torch.view_as_real(values * is_inside))

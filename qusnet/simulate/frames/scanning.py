@@ -90,7 +90,7 @@ def scan_tissue(
     excess = 2 * beams.area * (log10_alpha * -math.log(10)).exp()
     excess, all_brightness = over_domain(torch.stack([excess, brightness], 1)).unbind(1)
     lattice = reflectivity(streams, excess, all_brightness, scatterers.tail)
-    add_reflectors(lattice, anatomy, wires, rig)
+    add_reflectors(lattice, anatomy, wires, cycles_per_row=2 * rig.carrier * rig.row_step)
 
     power = brightness.square() * beams.power
     coherent = tissue.k * (power / 2).sqrt() * (1j * scatterers.coherent_phase).exp()

@@ -12,14 +12,16 @@ from qusnet.stats.intervals import UNKNOWN, Estimate
 
 @dataclass
 class MapMean:
-    """Running sums of a map's values, which pass over NaN."""
+    """Running sums of a map's values, which pass over NaN. `pixels` counts those too."""
 
+    pixels: int = 0
     count: int = 0
     total: float = 0.0
     squares: float = 0.0
 
     def add(self, values: Tensor) -> None:
         known = values[~values.isnan()].double()
+        self.pixels += values.numel()
         self.count += len(known)
         self.total += float(known.sum())
         self.squares += float(known.square().sum())

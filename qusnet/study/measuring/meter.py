@@ -9,14 +9,13 @@ from torch import Tensor
 
 from qusnet.mapping.pipeline import Chunk, MapPipeline
 from qusnet.mapping.windows import WindowSettings, WindowSource
-from qusnet.quantities import DENSITY, ENDINGS, HIGH, LOW, SIGNAL_TO_NOISE
+from qusnet.quantities import DENSITY, ENDINGS, HIGH, LOW, OF_FORM_FACTOR, SIGNAL_TO_NOISE, SPECTRAL
 from qusnet.scan.masks.mask import WHOLE_SCAN, Mask
 from qusnet.scan.prepared import Prepared
-from qusnet.scan.reference import gain_for
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
 from qusnet.stats.correlation import influence_on_x
-from qusnet.stats.intervals import Estimate
+from qusnet.stats.intervals import UNKNOWN, Estimate
 from qusnet.stats.sums import Estimates
 from qusnet.study.measuring.counting import Counter, RegionCount
 from qusnet.study.measuring.estimates import NO_ECHO, Estimator, Measured, has_statistics, needs_opinion
@@ -27,6 +26,9 @@ from qusnet.study.measuring.view import RegionView, Window
 
 _OPINION_FRAMES = 4  # the model's errors are mostly the same in every frame, so more would add little
 _SHARED_MARGINS = {"nakagami_m": 0.06}  # 90%, of a network's mean over any region; as measured for `maps`
+_LEAST_ANSWERED = 0.5  # of a region's echoes; the mean of less would be that of its brighter or coarser part
+_NO_BAND = "none: too little of the region has a usable band"
+_NO_FORM_FACTOR = "none: too little of the region has scatterers that this band can size"
 _OF_WINDOWS = ("entropy", "t_statistic", "t_statistic_moment", SIGNAL_TO_NOISE)
 
 
@@ -114,7 +116,7 @@ class RegionMeter:
             for ending in ENDINGS
             if name + ending in pipeline.origins
         ]
-        self._gain = gain_for(self._scan, settings.compensate, settings.reference)
+        self._gain = settings.gain(self._scan)
         wants_opinions = settings.compensate and needs_opinion(self._pooled.values(), estimator)
         self._opinions = source_of_opinions(self._scan) if wants_opinions else None
 
@@ -133,6 +135,10 @@ class RegionMeter:
     def _is_of_map(self, name: str) -> bool:
         source, quantity = self._pipeline.origins.get(name, (None, name))
         return not isinstance(source, WindowSource | None) or not is_pooled(quantity)
+
+    def _unit(self, name: str) -> str:
+        source, quantity = self._pipeline.origins.get(name, (None, name))
+        return source.unit(quantity) if source else described(quantity).unit
 
     def _group(self, label: int, number: int) -> _Group:
         """That which the frame belongs to. A region's first frame opens it."""
@@ -190,7 +196,7 @@ class RegionMeter:
                 region=self._regions[label],
                 frame=self._scan.layout.first_frame + sampler.frames[0] if self._per_frame else None,
                 name=name,
-                unit=described(self._quantities.get(name, name)).unit,
+                unit=self._unit(name),
                 measured=measured[name],
                 frames=len(sampler.frames),
                 samples=sampler.count,
@@ -218,7 +224,12 @@ class RegionMeter:
         """A network's errors are shared over a region and its frames, so its own bounds are averaged as they are."""
         source, quantity = self._pipeline.origins[name]
         method = f"mean from {source.title}"
+        mean, sampler = group.means[name], group.sampler
+        if quantity in SPECTRAL and mean.count * sampler.area < _LEAST_ANSWERED * mean.pixels * sampler.count:
+            return Measured(UNKNOWN, _NO_FORM_FACTOR if quantity in OF_FORM_FACTOR else _NO_BAND)
         if name + LOW in group.means and name + HIGH in group.means:
             return Measured(Estimate(*(group.means[name + ending].value for ending in ENDINGS)), method)
+        if not source.scatter_shows_error(quantity):
+            return Measured(UNKNOWN._replace(value=mean.value), method)
         windows, shared_margin = samples / source.footprint, _SHARED_MARGINS.get(quantity, 0.0)
-        return Measured(group.means[name].estimate(windows, described(quantity), shared_margin), method)
+        return Measured(mean.estimate(windows, described(quantity), shared_margin), method)

@@ -18,6 +18,8 @@ from qusnet.scan.scan import Scan
 from qusnet.study.cohorts import Rows, carried_columns, probe_of
 from qusnet.study.measuring.counting import LOWER_BOUND
 from qusnet.study.measuring.plan import MeasurePlan
+from qusnet.study.references import References, check_one_unit
+from qusnet.study.region_spectra import RegionSpectrum, region_spectra
 
 COLUMNS = (
     *("region", "frame", "quantity", "value", "low", "high", "unit", "method"),
@@ -40,11 +42,15 @@ class Measurements:
     Attributes:
         measured: The rows that did not fail, each with the digest of its samples and mask.
         failures: A message for each that did.
+        models: The SHA-256 of each that counts, by its name.
+        spectra: Of the regions of the first few rows, if anything spectral was measured.
     """
 
     table: pd.DataFrame
     measured: list[tuple[Entry, str]]
     failures: list[str]
+    models: dict[str, str]
+    spectra: list[tuple[Entry, list[RegionSpectrum]]]
 
 
 def records_of(scan: Scan, mask: Mask | None, plan: MeasurePlan, device: torch.device) -> list[Record]:
@@ -70,26 +76,34 @@ def _restored(stored: list[Record]) -> list[Record]:
 
 
 def measure_entries(
-    entries: Sequence[Entry], plan: MeasurePlan, device: torch.device, cache: Path | None = None
+    entries: Sequence[Entry], plan: MeasurePlan, device: torch.device, cache: Path | None = None, spectra_of: int = 0
 ) -> Measurements:
-    """A cohort's rows are cached by their content and the plan."""
-    identity = plan.identity
+    """A cohort's rows are cached by their content and the plan. The first `spectra_of` also get their spectra."""
+    references = References(entries, plan.windows.reference)
+    digests: dict[str, str] = {}
+    spectra: list[tuple[Entry, list[RegionSpectrum]]] = []
 
     def work(entry: Entry) -> _OfRow:
         scan, mask = entry.open()
         with entry.blamed():
             own = replace(plan, probe=plan.probe or probe_of(entry)) if DENSITY in plan.names else plan
+            own = own.with_reference(references.of(entry))
+            digests.update(own.digests)
+            if len(spectra) < spectra_of and (source := own.spectral_source(scan)):
+                spectra.append((entry, region_spectra(source, scan, mask, device)))
             if not entry.where:
                 return _OfRow(records_of(scan, mask, own, device))
             digest = digest_of(scan, mask)
-            depends_on = (digest, scan.layout.first_frame, identity, own.probe)
+            depends_on = (digest, scan.layout.first_frame, own.identity, own.probe)
             kept = Cache("measurements", cache)
             return _OfRow(kept.get(depends_on, lambda: records_of(scan, mask, own, device), _restored), digest)
 
     rows = Rows(entries, work, "measuring")
     done = list(rows)
-    records = []
+    records: list[Record] = []
     for (entry, found), own in zip(done, carried_columns([entry for entry, _ in done], COLUMNS), strict=True):
         its_frame = {"frame": entry.frame} if entry.frame is not None and entry.frames == 1 else {}
         records += [own | record | its_frame for record in found.records]
-    return Measurements(table_of(records), [(entry, found.digest) for entry, found in done], rows.failures)
+    check_one_unit((record["quantity"], record["unit"]) for record in records)
+    measured = [(entry, found.digest) for entry, found in done]
+    return Measurements(table_of(records), measured, rows.failures, digests, spectra)

@@ -1,0 +1,92 @@
+"""The usable band of each block: where its echo stands clear of noise, and of what the window leaks."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qusnet.spectral.blocks import DECIBELS_PER_LN, TINY, BlockSpectra
+
+# Each is a range in dB over which a bin's weight rises from 0 to 1.
+_OVER_NOISE = (7, 14)  # noise is subtracted, but is itself uncertain by a third
+_UNDER_PEAK = (-36, -28)  # a Hann window's side lobes, and a scanner's harmonics, lie not far below
+_FAINTEST_BIAS = 1.25  # by which the least of several medians falls short of white noise's power
+_ROOM = 0.01  # of a spectrum's peak. Where nothing is fainter, as in sparingly sampled IQ, echoes fill the band
+_MOST_ALTERNATING = 0.3  # lines whose echoes alternate more than this are too far apart to tell noise by
+_ALTERNATING_MARGIN = 1.5  # since both shares are uncertain by a sixth
+
+
+class EchoShape(NamedTuple):
+    """What echoes alone are like, as a reference shows it, so that noise can be told from them.
+
+    Attributes:
+        has_room: A bool, whether some bins hold next to no echo.
+        alternating: (1, rows, bins, 1) share of the echo's power that changes sign from line to line.
+    """
+
+    has_room: Tensor
+    alternating: Tensor
+
+
+def _neighbours(values: Tensor, axis: int) -> Tensor:
+    """Sums of three along an axis, with zeros beyond its ends."""
+    padded = functional.pad(values, (*[0, 0] * (values.ndim - 1 - axis), 1, 1))
+    size = values.shape[axis]
+    return padded.narrow(axis, 0, size) + values + padded.narrow(axis, 2, size)
+
+
+def _mean_around(values: Tensor, weight: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Over three along each of the axes. The `weight` is the same in every bin."""
+    total = values * weight
+    for axis in axes:
+        total = _neighbours(total, axis)
+        weight = _neighbours(weight if axis != 2 else weight.expand(-1, -1, values.shape[2], -1), axis)
+    return total / (weight + TINY)
+
+
+class _Rows(NamedTuple):
+    """(frames, rows, bins, 1) powers that are typical of each row, whatever a few of its blocks hold."""
+
+    power: Tensor
+    alternating: Tensor
+
+    @classmethod
+    def of(cls, spectra: BlockSpectra) -> "_Rows":
+        is_used = (spectra.share > 0).float()
+        smooth = _mean_around(spectra.power, is_used, (2,)).masked_fill(is_used == 0, torch.nan)
+        median = smooth.nanmedian(3, keepdim=True).values.nan_to_num()
+        has_blocks = is_used.amax(3, keepdim=True)
+        return cls(_mean_around(median, has_blocks, (1,)), _mean_around(spectra.alternating, has_blocks, (1, 2)))
+
+    @property
+    def faintest(self) -> Tensor:
+        return self.power.amin(2, keepdim=True)
+
+
+def echo_shape(spectra: BlockSpectra) -> EchoShape:
+    """From a reference's frames. Its own filtered noise passes for echo, so only what a scan has beyond that shows."""
+    rows = _Rows(*(values.mean(0, keepdim=True) for values in _Rows.of(spectra)))
+    share = torch.where(rows.power > 0, rows.alternating / (rows.power + TINY), 1)
+    has_room = (rows.faintest < _ROOM * rows.power.amax(2, keepdim=True)).any()
+    return EchoShape(has_room, share)
+
+
+def noise_spectra(spectra: BlockSpectra, echoes: EchoShape) -> Tensor:
+    """(frames, rows, bins, 1). White noise shows beside the band, and filtered noise from one line to the next."""
+    rows = _Rows.of(spectra)
+    white = _FAINTEST_BIAS * rows.faintest * echoes.has_room
+    unexplained = rows.alternating - _ALTERNATING_MARGIN * echoes.alternating * rows.power
+    return white.maximum(unexplained * (echoes.alternating < _MOST_ALTERNATING))
+
+
+def _ramp(ratio: Tensor, limits: tuple[float, float]) -> Tensor:
+    decibels = DECIBELS_PER_LN * ratio.clamp(min=TINY).log()
+    return ((decibels - limits[0]) / (limits[1] - limits[0])).clamp(0, 1)
+
+
+def usable(power: Tensor, share: Tensor, noise: Tensor) -> Tensor:
+    """Weights from 0 to 1, shaped as `power`. They go by the blocks around, so that speckle does not pick its bins."""
+    echo = _mean_around(power, share, (1, 3, 2)) - noise
+    peak = echo.amax(2, keepdim=True).clamp(min=TINY)
+    return _ramp(echo / (noise + TINY), _OVER_NOISE) * _ramp(echo / peak, _UNDER_PEAK) * share
