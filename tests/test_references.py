@@ -42,6 +42,10 @@ def folder(tmp_path_factory):
             "format: 1\nscan: phantom.npz\nattenuation: .5\nmembrane-loss:\nbackscatter: table.csv\n",
             "\ufeffPhantom 12\n\nFrequency (MHz);BSC (1/cm/sr)\n8;6,55e-3\n\n5;0,001\n2;2,56E-05\n",
         ),
+        (
+            "scan: phantom.npz\nattenuation: 0.5\nbackscatter: table.csv\n",
+            "BSC,attenuation,frequency\n1/(cm sr),dB/cm,MHz\n2.56e-5,1,2\n1e-3,2.5,5\n6.55e-3,4,8",
+        ),
         ("scan: phantom.npz\nattenuation: 0.5\nbackscatter: [[2 mhz, 2.56e-5], [5e6, 0.001], [8MHz, 6.55e-3]]\n", ""),
     ],
 )
@@ -62,11 +66,13 @@ def test_a_sheet_reads_the_same_however_it_is_typed(folder, sheet, table):
         ("scan: phantom.npz\nbackscatter: {2MHz: -40, 5MHz: -30}", "backscatter must be from"),
         ("scan: phantom.npz\nbackscatter: 1e-3", "must be a table"),
         ("scan: phantom.npz\nbackscatter: absent.csv", "absent.csv"),
+        ("scan: phantom.npz\nbackscatter: metres.csv", "must be in 1/.cm sr"),
         (f"{SHEET}format: 2", "newer qusnet"),
         ("scan: !!python/object/apply:os.getcwd []", "names no scan"),
     ],
 )
 def test_a_wrong_sheet_is_refused_by_name(folder, sheet, cause):
+    (folder / "metres.csv").write_text("f (MHz),BSC (1/m/sr)\n2,0.01\n4,0.1")
     (folder / "wrong.yaml").write_text(sheet)
     with pytest.raises(qusnet.InputError, match=f"wrong.yaml.*{cause}"):
         qusnet.Reference(folder / "wrong.yaml")

@@ -1,5 +1,6 @@
 """Attenuation and backscatter, against RF that NumPy and SciPy made."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -14,12 +15,15 @@ from scipy import optimize, signal
 
 import qusnet
 from qusnet.mapping.flags import Flag
+from qusnet.mapping.spectra import CLASSICAL
 from qusnet.nets.store import load_network
+from qusnet.scan.prepared import Prepared
 from qusnet.simulate.random import Streams
 from qusnet.simulate.spectral_frames import SpectralFrames
 from qusnet.spectral.blocks import SpectralGrid, block_spectra
 from qusnet.spectral.lines import Line, most_likely
 from qusnet.spectral.regularised import least_variation
+from qusnet.spectral.windows import Window
 
 SCANNER = Scanner(shape=(900, 80))
 METHODS = ["model", "regularised", "log_difference", "difference"]
@@ -206,6 +210,16 @@ def test_noise_narrows_the_band_and_then_ends_the_map(method):
     assert (np.isnan(maps["attenuation"]) == (maps["flags"] & (Flag.NOISE | Flag.TOO_FEW) > 0)).all()
 
 
+def test_noise_that_fills_the_band_is_taken_from_a_scan_of_it():
+    """It is as coarse across the lines as the echoes are, so that nothing else can tell it from them."""
+    rf = SCANNER.rf(5, 1.1)
+    noise, recorded = np.split(
+        SCANNER.rf(8, 0.5, frames=3) * (0.5 * rf[0, -100:].std() / phantom()[0, -100:].std()), [1]
+    )
+    unaware, aware = (means(scan_of(rf + noise, noise_scan=each), method="difference") for each in (None, recorded))
+    assert abs(aware["attenuation"] - 1.1) < min(0.03, abs(unaware["attenuation"] - 1.1))
+
+
 def test_dead_lines_padding_and_wires_in_the_reference_do_no_harm():
     rf, wired = tissue()[:1].copy(), np.ones(SCANNER.shape)
     rf[..., [20, 41]], rf[:, 780:] = 0, 0
@@ -231,6 +245,7 @@ def test_frames_are_mapped_alone_and_a_mask_or_a_stride_only_selects():
         ({"fc": 6e6}, {}, "differs in fc"),
         ({"pitch": 2e-4}, {}, "differs in pitch"),
         ({"start_depth": 0.01}, {}, "differs in start_depth"),
+        ({"start_depth": None}, {}, "state it for both"),
         ({"fs": None}, {}, "sampling rate: give fs"),
         ({}, {"frequency": 20e6}, "outside the reference's usable band"),
         ({}, {"frequency": 5}, "with its unit"),
@@ -295,6 +310,18 @@ def test_the_shipped_intervals_cover_fresh_simulated_frames():
         truth = batch[name]
         is_covered = (maps[f"{name}_low"] <= truth) & (truth <= maps[f"{name}_high"])
         assert 0.82 < is_covered[truth.isfinite()].float().mean() < 0.96
+
+
+def test_frames_are_simulated_and_mapped_without_leaving_their_device(monkeypatch):
+    """Tensors without data raise when they meet a CPU's, or are asked for a value."""
+    device = torch.device("meta")
+    batch = SpectralFrames((12, 8), group=2)(Streams([0, 1], device))
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which knows no such device
+    assert load_network("spectral").to(device)(batch).shape == (2, 9, 24, 16)
+    calibration = reference().calibration
+    ratio = calibration.compared(Prepared(torch.empty(1, 900, 80, dtype=torch.complex64, device=device))).ratio
+    for estimate in CLASSICAL.values():
+        assert estimate(ratio, Window(5, 5, last_row=20)).device == device
 
 
 @pytest.mark.gpu

@@ -22,6 +22,7 @@ from qusnet.spectral.blocks import DECIBELS_PER_LN, LOSS_PER_ROW, kept
 
 _USUAL_ATTENUATION = 0.6  # which a frame without any usable block gets
 _FIRST_GUESSES = (-0.5, 4.0)  # beyond these a fit is that of a border, or of a few blocks
+_REWEIGHTINGS, _OUTLYING = 2, 4.0  # dB off the fit, at which a block counts half; speckle's deviation is 1 to 2
 _FULL_WEIGHT = 14.0  # bins, of a wide band
 _FULL_SPREAD = 0.25
 _SCALES = (1.5, 4.0)  # blocks: deviations of the Gaussian windows of local fits
@@ -76,15 +77,25 @@ class _Corrected(NamedTuple):
         )
 
 
-def _uniform_attenuation(blocks: _Blocks) -> Tensor:
+def _flattest(blocks: _Blocks, unit_loss: Tensor) -> Tensor:
     """(batch, 1, 1, 1): the one attenuation that leaves the levels and slopes flattest, by least squares."""
-    unit_loss = blocks.loss(torch.ones_like(blocks.level))
     response = _Corrected.without_means(blocks, unit_loss * blocks.centre, unit_loss)
     left = _Corrected.of(blocks, unit_loss * _USUAL_ATTENUATION)
     slope_weight = blocks.spread.square()
     product = blocks.mean(left.level * response.level + slope_weight * left.slope * response.slope)
     energy = blocks.mean(response.level.square() + slope_weight * response.slope.square())
     return (_USUAL_ATTENUATION - product / (energy + _SOFTENING)).clamp(*_FIRST_GUESSES)
+
+
+def _uniform_attenuation(blocks: _Blocks) -> Tensor:
+    """`_flattest`, with less and less weight on blocks that lie off it, as interfaces and vessels do."""
+    unit_loss, trusted = blocks.loss(torch.ones_like(blocks.level)), blocks
+    attenuation = _flattest(blocks, unit_loss)
+    for _ in range(_REWEIGHTINGS):
+        misfit = _Corrected.of(trusted, unit_loss * attenuation).level / _OUTLYING
+        trusted = blocks._replace(weight=blocks.weight / (1 + misfit.square().square()))
+        attenuation = _flattest(trusted, unit_loss)
+    return attenuation
 
 
 @kept

@@ -32,6 +32,7 @@ _MOST_FRAMES = 32  # of a reference; they leave 3% of a frame's own variance
 _FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_BINS = 8, 3, 6
 _CELLS_PER_COLUMN = 2.5  # where the lines' spacing is unknown
 _MOST_OUTLYING = 0.25  # of a reference's blocks; a phantom full of wires and cysts has a tenth
+_SAME_START = 0.5  # rows; a phantom's other speed of sound moves the first sample by less
 _IN_BAND = 0.25  # of its best weight, on average over depth, that a bin of the band has
 _CLEAR_SHIFT = 0.25  # of what attenuation does to the centroid; focusing and filters take away some
 
@@ -167,6 +168,8 @@ class Calibration:
             raise InputError(
                 f"the reference must have the scan's lines, but has {self.reference.shape[2]} against {scan.shape[2]}"
             )
+        if abs(_rows_above(scan, self.grid) - self.rows_above) > _SAME_START:
+            raise InputError("only one of the scan and the reference knows its start_depth; state it for both")
         return replace(self, noise=self.reader.noise(scan))
 
     def compared(self, frames: Prepared) -> Compared:
