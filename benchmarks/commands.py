@@ -39,6 +39,9 @@ def start_up(scale: float) -> Iterator[Row]:
             command = ["map", f"{folder}/phantom.npz", *options, "--out", f"{folder}/out", "--overwrite"]
             ours = process(QUSNET, *command, warm=scale == 1)
             yield Row(f"{' '.join(['qusnet map', *options])}, {size}", IMPORT, ours, baseline, target)
+        reference = ["--reference", f"{folder}/reference.yaml", "--out", f"{folder}/out", "--overwrite"]
+        ours = process(QUSNET, "map", f"{folder}/phantom.npz", *reference)
+        yield Row(f"qusnet map --reference, {size}", IMPORT, ours, baseline)
         ours = process(QUSNET, "measure", f"{folder}/phantom.npz", "--out", f"{folder}/measured", "--overwrite")
         yield Row(f"qusnet measure, {size}", IMPORT, ours, baseline)
         ours = process(

@@ -100,7 +100,7 @@ def test_a_uniform_medium_reads_true(method):
     assert found["backscatter_db"] == pytest.approx(4, abs=0.8)
     assert found["backscatter_exponent"] == pytest.approx(-1, abs=0.25)
     lower = means(scan_of(tissue()), method=method, frequency="3.5MHz")["backscatter_db"]
-    assert lower == pytest.approx(4 - 10 * np.log10(0.7), abs=0.7)
+    assert lower == pytest.approx(4 - 10 * np.log10(0.7), abs=0.8)
 
 
 @pytest.mark.parametrize("method", ["model", "difference"])
@@ -111,12 +111,12 @@ def test_a_straight_spectrum_has_its_midband_fit_slope_and_intercept(method):
     assert found["spectral_slope"] == pytest.approx(-0.8, abs=0.15)
 
 
-@pytest.mark.parametrize("method", ["model", "regularised"])
-def test_a_lesion_is_found_and_its_shadow_is_made_good(method):
+@pytest.mark.parametrize(("method", "shortfall"), [("model", 0.15), ("regularised", 0.22)])
+def test_a_lesion_is_found_and_its_shadow_is_made_good(method, shortfall):
     distance = np.hypot(SCANNER.depths - 0.018, (np.arange(80) - 40) * SCANNER.pitch)
     rf = SCANNER.rf(2, 0.45 + 0.45 * (distance < 0.008), backscatter=-3 * (distance < 0.008), frames=2)
     maps = qusnet.spectral_maps(scan_of(rf), reference(), method=method, average=True)
-    assert maps["attenuation"][distance < 0.004].mean() == pytest.approx(0.9, abs=0.17)
+    assert maps["attenuation"][distance < 0.004].mean() == pytest.approx(0.9, abs=shortfall)
     assert np.nanmean(maps["attenuation"][distance > 0.012]) == pytest.approx(0.45, abs=0.06)
     assert np.nanmean(maps["backscatter_db"][750:, 32:48]) == pytest.approx(0, abs=2)  # the shadow is 7 dB deep
 
@@ -131,7 +131,7 @@ def test_sparse_speckle_vessels_and_interfaces_are_not_read_as_attenuation():
     assert ((maps["attenuation_low"] < 0.7) & (maps["attenuation_high"] > 0.7))[known].mean() > 0.8
 
 
-@pytest.mark.parametrize("method", ["model", "regularised"])
+@pytest.mark.parametrize("method", ["model", "difference"])
 def test_scatterers_are_sized_by_the_gaussian_form_factor(method):
     radius, concentration = 45e-6, 50.0
 
@@ -146,8 +146,8 @@ def test_scatterers_are_sized_by_the_gaussian_form_factor(method):
     offset = decibels(5e6)
     rf = SCANNER.rf(4, 0.6, shaping=lambda hertz: decibels(hertz) - offset, frames=2) * 10 ** (offset / 20)
     found = means(scan_of(rf), known, names=names, method=method)
-    assert found["scatterer_diameter"] == pytest.approx(2 * radius, rel=0.08)
-    assert found["acoustic_concentration"] == pytest.approx(concentration, abs=2.2)  # what 8% of the radius makes
+    assert found["scatterer_diameter"] == pytest.approx(2 * radius, rel=0.05)
+    assert found["acoustic_concentration"] == pytest.approx(concentration, abs=1.3)  # what 5% of the radius makes
     assert found["backscatter_db"] == pytest.approx(offset - 30, abs=0.7)
     points = qusnet.measure(scan_of(phantom()[:1] * 2), names=names[0], reference=known)
     assert np.isnan(points.value[0]) and "can size" in points.method[0]

@@ -145,7 +145,7 @@ def add_reflectors(
     values = with_wires(values, amplitude_of(wires.strength))
     point_row = ((with_wires(row, wires.row) + margin[0]) * fineness[0]).round().long()
     column = ((with_wires(line, wires.line) + margin[1]) * fineness[1]).round().long()
-    is_inside = (point_row >= 0) & (point_row < lattice_rows)
+    is_inside = (point_row >= 0) & (point_row < lattice_rows) & (column < columns)
     places = (point_row * columns + column) * is_inside
     parts = torch.view_as_real(lattice).view(batch, -1, 2)
     parts.scatter_add_(1, places[..., None].expand(-1, -1, 2), torch.view_as_real(values * is_inside))
