@@ -1,6 +1,7 @@
 """Block spectra by itk-ultrasound: python itk_spectra.py RF.npy SPECTRA.npy.
 
-Its wheels need Python 3.11 and itk==5.4.0, so it runs in an environment of its own.
+It runs in an environment of its own, with Python 3.11 and itk==5.4.0. If itk-bsplinegradient crashes on import, take it
+out of the imports of `UltrasoundPython.py` and `UltrasoundConfig.py`; spectra do not use it.
 """
 
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 
 SIZE, STEP, SIDE_LINES = 256, 16, 5  # it averages three transforms of half that size
 
+itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(1)  # with more, its results change from run to run
 rf = np.load(sys.argv[1])
 spectra = []
 for frame in rf:

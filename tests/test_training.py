@@ -58,6 +58,7 @@ SHRUNK = {
     "svm": TINY,
     "forest": TINY,
 }
+SHRUNK["spectral_start"] = SHRUNK["spectral"]
 SHRUNK["deeplab_small"] = [
     *SCENES,
     "model.network.targets=[hk_log10_alpha,nakagami_m,hk_k,hk_sigma]",

@@ -1,5 +1,6 @@
 # @package _global_
-# The shipped `spectral` model.
+# The last step of the shipped `spectral` model, with init= a run of spectral_start.
+# Batch norm then keeps its statistics, which a batch of two scanners would make uneven.
 defaults:
   - override /data: spectral_frames
   - override /model: spectral
@@ -8,9 +9,11 @@ defaults:
 name: spectral
 objective: val/loss
 direction: minimize
+seed: 1
 data:
-  reuse: 4
+  reuse: 2
+model:
+  optimizer: {lr: 5.0e-4, weight_decay: 0.02}
 trainer:
-  max_epochs: 44
-  patience: 44
+  max_epochs: 8
   gradient_clip_val: 5.0
