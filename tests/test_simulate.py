@@ -125,8 +125,15 @@ def test_phantom_has_its_contrast_attenuation_and_cell():
     assert 10 * contrast.log10().item() == pytest.approx(10, abs=1.2)
 
     plain = Scan(replace(phantom, inclusion=None, contrast=0, gain_control=False).scan(streams(2))[0])
-    gain = 20 * plain.depth_gain.log10()
-    assert (gain[100] - gain[700]).item() == pytest.approx(2 * 0.7 * 7.5 * 600 * probe.depth_step * 100, rel=0.08)
+    lossless = replace(phantom, probe=replace(probe, attenuation=0), inclusion=None, contrast=0).scan(streams(2))[0]
+    megahertz = torch.fft.rfftfreq(128, 1e6 / probe.fs)[:, None]
+    for row in (100, 700):  # each frequency loses its own, from the skin down
+        found, spectrum = (
+            torch.fft.rfft(each[:, row - 64 : row + 64] * torch.hann_window(128)[:, None], dim=1).abs().square()
+            for each in (plain.data, lossless)
+        )
+        wanted = spectrum * 10 ** (-2 * 0.7 * megahertz * 100 * (0.012 + row * probe.depth_step) / 10)
+        assert 10 * (found.sum() / wanted.sum()).log10().item() == pytest.approx(0, abs=0.7)
     assert plain.cell.size == pytest.approx(phantom.field().cell, rel=0.12)
     centres = [Scan(plain.data[:, rows]).spectrum[0] for rows in (slice(200), slice(-200, None))]
     assert centres[1] < 0.97 * centres[0]
