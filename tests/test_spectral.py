@@ -327,8 +327,8 @@ def test_frames_are_simulated_and_mapped_without_leaving_their_device(monkeypatc
     assert load_network("spectral").to(device)(batch).shape == (2, 9, 24, 16)
     calibration = reference().calibration
     ratio = calibration.compared(Prepared(torch.empty(1, 900, 80, dtype=torch.complex64, device=device))).ratio
-    for estimate in CLASSICAL.values():
-        assert estimate(ratio, Window(5, 5, last_row=20)).device == device
+    for method in CLASSICAL.values():
+        assert method.estimate(ratio, Window(5, 5, last_row=20)).device == device
 
 
 @pytest.mark.gpu

@@ -1,6 +1,6 @@
 """Spectra over a reference's as a source of maps: attenuation, backscatter and what follows from them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,20 +32,27 @@ from qusnet.spectral.backscatter import Scattering, Tangent, fitted_tangents, pa
 from qusnet.spectral.blocks import BLOCK_WAVELENGTHS, DECIBELS_PER_LN, quarter_levels
 from qusnet.spectral.calibration import Calibration, Compared
 from qusnet.spectral.classical import log_difference, spectral_difference
-from qusnet.spectral.ratio import summary_of
+from qusnet.spectral.ratio import Ratio, summary_of
 from qusnet.spectral.reference import WHAT_IT_IS, Reference
 from qusnet.spectral.regularised import regularised
 from qusnet.spectral.windows import Window
 from qusnet.stats.sums import Estimates
 from qusnet.units import SOUND_SPEED
 
+
+class Classical(NamedTuple):
+    """A classical estimator of attenuation, with its default `window`."""
+
+    estimate: Callable[[Ratio, Window], Tensor]
+    title: str
+    window: Size
+
+
 MODEL = "model"
-CLASSICAL = {"difference": spectral_difference, "log_difference": log_difference, "regularised": regularised}
-_DEFAULT_WINDOWS = {"difference": "40wavelengths", "log_difference": "60wavelengths", "regularised": "20wavelengths"}
-_TITLES = {
-    "difference": "the spectral difference",
-    "log_difference": "the spectral log difference",
-    "regularised": "the regularised log difference",
+CLASSICAL = {
+    "difference": Classical(spectral_difference, "the spectral difference", "40wavelengths"),
+    "log_difference": Classical(log_difference, "the spectral log difference", "60wavelengths"),
+    "regularised": Classical(regularised, "the regularised log difference", "20wavelengths"),
 }
 _SPELLINGS = {"regularized": "regularised", "spectral": MODEL, "spectral_difference": "difference"}
 _SMALLEST_WINDOW = (3, 1)  # blocks
@@ -106,7 +113,7 @@ def _by_network(network: SpectralNet, compared: Compared, calibration: Calibrati
 
 def _by_windows(method: str, window: Window, compared: Compared, calibration: Calibration) -> OnBlocks:
     """A path takes the frame's median where a window has no value, and above the frame the first row's."""
-    estimate = CLASSICAL[method](compared.ratio, window)[:, :, 0]
+    estimate = CLASSICAL[method].estimate(compared.ratio, window)[:, :, 0]
     is_known = ~estimate.isnan()
     median = estimate.flatten(1).nanmedian(1).values.nan_to_num()[:, None, None]
     attenuation = torch.where(is_known, estimate, median)
@@ -169,9 +176,9 @@ class SpectralSource(MapSource):
         self._network, self.method, self.window = network, settings.method, None
         self.title, blocks = f"the model {model_name}", float(_MODEL_FOOTPRINT)
         if network is None:
-            size = _DEFAULT_WINDOWS[self.method] if settings.window is None else settings.window
+            size = CLASSICAL[self.method].window if settings.window is None else settings.window
             self.window = _window_of(size, scan, calibration)
-            self.title, blocks = _TITLES[self.method], self.window.blocks
+            self.title, blocks = CLASSICAL[self.method].title, self.window.blocks
         self.footprint = blocks * calibration.grid.hop * scan.shape[2] / calibration.grid.columns
         endings = ENDINGS if network else ENDINGS[:1]
         self.names = (*(name + ending for name in self._quantities for ending in endings), *[FLAGS] * flags)

@@ -31,7 +31,7 @@ _FAINTEST_QUARTER = 20.0  # dB
 _LEVEL_UNIT, _SLOPE_UNIT, _ATTENUATION_UNIT, _ROWS_UNIT = 3.0, 6.0, 0.25, 10.0
 _OF_BLOCKS = 10  # input channels that no pass changes
 _OF_PASS = 3 + 4 * len(_SCALES)  # and those that each does
-_SOFTENING = 1e-3
+_SOFTENING = 1e-3  # added to sums of weights, which are zero where no block is usable
 
 
 class _Blocks(NamedTuple):

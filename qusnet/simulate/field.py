@@ -109,14 +109,14 @@ class Field:
         depths = self.tops[0] + self._row_centres(self.shape[0]).cpu()
         spared = []
         for beam in self.beams:
-            power = (beam.speckle_power if self._is_thick else beam.power).double()
+            power = (beam.speckle_power if self.is_thick else beam.power).double()
             nepers = attenuation_nepers(self.probe, beam.depth, beam.frequencies - self.probe.fc)
             spared.append(float(power.sum().log() - (power.log() + 2 * nepers).logsumexp(0)) / 2)
         by_row = torch.from_numpy(np.interp(depths, [beam.depth for beam in self.beams], spared)).float()
         return (by_row - attenuation_nepers(self.probe, depths, self.probe.fc)).exp()[:, None].to(self.device)
 
     @property
-    def _is_thick(self) -> bool:
+    def is_thick(self) -> bool:
         """Whether it hears as a real probe hears a real phantom."""
         return self.slab is None and self.probe.array_width < math.inf
 
@@ -228,7 +228,7 @@ class Field:
             below_nyquist = cycles.abs() * beam.step < 0.5
             waves = torch.complex(phase.cos(), phase.sin()) * below_nyquist
             spectrum = beam.spectrum
-            if self._is_thick:
+            if self.is_thick:
                 spectrum = spectrum * (beam.speckle_power / beam.power).sqrt()[:, None]
             transfer = onto_band @ (spectrum @ waves)
             transfers.append(transfer / torch.view_as_real(transfer).norm())

@@ -112,7 +112,7 @@ class Phantom:
         brightness = torch.where(inside, 10 ** (self.contrast / 20), 1.0)[None]
         top = torch.full((len(streams),), self.top, device=streams.device)
 
-        strewn = density * _widening(field) if self._fills_beam else density
+        strewn = density * _widening(field) if self._fills_beam(field) else density
         echoes = field.echoes(streams, top, strewn.expand(len(streams), -1, -1), brightness)
         if self.k:
             echoes = scanner.add_coherent(echoes, streams, self.k * pick_frames(brightness, field.shape))
@@ -143,17 +143,16 @@ class Phantom:
         by_row = np.interp(np.linspace(0, 1, field.shape[0]), np.linspace(0, 1, len(self.snr)), self.snr)
         return torch.tensor(by_row, dtype=torch.float32, device=field.device)[:, None]
 
-    @property
-    def _fills_beam(self) -> bool:
+    def _fills_beam(self, field: Field) -> bool:
         """Whether it stands for a real phantom under a real array, and so has a number of scatterers per volume."""
-        return bool(self.scatterers) or (self.slab is None and self.probe.array_width < math.inf)
+        return bool(self.scatterers) or field.is_thick
 
     def _truth(self, field: Field, top: Tensor, density: Tensor, strewn: Tensor) -> dict[str, Tensor]:
         """(depth, lines) maps, from one frame's (1,) top and its (1, depth, lines) density as stated and as strewn."""
         log10_alpha = (strewn * field.alpha_per_density(top, rows=field.shape[0])).log10()
         nakagami_m = limit_m(log10_alpha, torch.full_like(density, self.k))
         truth = {"density": density[0], ALPHA: log10_alpha[0], "nakagami_m": nakagami_m[0]}
-        if self._fills_beam:
+        if self._fills_beam(field):
             truth[DENSITY] = density[0] * (EFFECTIVE_SHARE * CUBIC_MILLIMETRE / field.focal_cell)
         return truth
 

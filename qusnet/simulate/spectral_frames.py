@@ -20,7 +20,7 @@ from qusnet.simulate.frames.records import batched
 from qusnet.simulate.pulse import shaped_spectrum
 from qusnet.simulate.random import Streams, by_group, key_of, log_uniform
 from qusnet.simulate.spectral_tissue import SpectralTissue, random_spectral_tissue
-from qusnet.spectral.backscatter import form_factor
+from qusnet.spectral.backscatter import form_factor, path_loss
 from qusnet.spectral.blocks import (
     BLOCK_WAVELENGTHS,
     DECIBELS_PER_LN,
@@ -191,13 +191,11 @@ def _by_row(layout: Tensor) -> Tensor:
 
 def _tissue_filters(tissue: SpectralTissue, imaging: _Imaging) -> Tensor:
     frequency = _frequencies(_SEGMENT, tissue.size.device)
-    attenuation = _by_row(tissue.attenuation)
-    top = attenuation[:, :1]
-    path = attenuation.cumsum(1) - (attenuation + top) / 2 + top * imaging.scanner.rows_above
+    path = path_loss(_by_row(tissue.attenuation)[:, :, 0], imaging.scanner.rows_above)
     # An aperture's rays cross the tissue beside a line too.
-    line = torch.arange(path.shape[3], device=path.device)
+    line = torch.arange(path.shape[2], device=path.device)
     spreading = (-0.5 * ((line[:, None] - line) / tissue.spreading).square()).softmax(1)
-    loss = LOSS_PER_ROW * (path[:, :, 0] @ spreading)[:, :, None] * frequency ** tissue.loss_exponent[..., None]
+    loss = (path @ spreading)[:, :, None] * frequency ** tissue.loss_exponent[..., None]
 
     size = _by_row(tissue.size)
     of_size = form_factor(size) * (frequency.square() - 1)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from qusnet.quantities import BACKSCATTER, CONCENTRATION, DIAMETER, EXPONENT, INTERCEPT, MIDBAND_FIT, SPECTRAL_SLOPE
-from qusnet.spectral.blocks import DECIBELS_PER_LN, LOSS_PER_ROW
+from qusnet.spectral.blocks import DECIBELS_PER_LN, LOSS_PER_ROW, in_decibels
 from qusnet.spectral.lines import most_likely
 from qusnet.spectral.phantom_sheet import Table
-from qusnet.spectral.ratio import Ratio, in_decibels
+from qusnet.spectral.ratio import Ratio
 from qusnet.spectral.windows import Window
 
 _GAUSSIAN_DECIBELS = 3.592  # 10 log10(e) times the 0.827 that makes a Gaussian scatterer's radius that of a sphere

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qusnet.spectral.blocks import DECIBELS_PER_LN, TINY, BlockSpectra
+from qusnet.spectral.blocks import TINY, BlockSpectra, in_decibels
 
 # Each is a range in dB over which a bin's weight rises from 0 to 1.
 _OVER_NOISE = (7, 14)  # noise is subtracted, but is itself uncertain by a third
@@ -81,8 +81,7 @@ def noise_spectra(spectra: BlockSpectra, echoes: EchoShape) -> Tensor:
 
 
 def _ramp(ratio: Tensor, limits: tuple[float, float]) -> Tensor:
-    decibels = DECIBELS_PER_LN * ratio.clamp(min=TINY).log()
-    return ((decibels - limits[0]) / (limits[1] - limits[0])).clamp(0, 1)
+    return ((in_decibels(ratio) - limits[0]) / (limits[1] - limits[0])).clamp(0, 1)
 
 
 def usable(power: Tensor, share: Tensor, noise: Tensor) -> Tensor:

@@ -30,6 +30,10 @@ _MOST_MISSING = 0.02  # of a window's weight; a longer gap spreads the band's pe
 _PROBED_LINES = 12  # in a window that finds the power which alternates from line to line
 
 
+def in_decibels(power: Tensor) -> Tensor:
+    return DECIBELS_PER_LN * power.clamp(min=TINY).log()
+
+
 def kept[**Arguments, Result](make: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Remember the small matrices that every frame needs; making them again would take a fifth of its time.
 

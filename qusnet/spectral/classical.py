@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from qusnet.spectral.blocks import LOSS_PER_ROW, TINY
+from qusnet.spectral.blocks import LOSS_PER_ROW, TINY, in_decibels
 from qusnet.spectral.lines import Line, least_squares
-from qusnet.spectral.ratio import Ratio, in_decibels
+from qusnet.spectral.ratio import Ratio
 from qusnet.spectral.windows import Window
 
 _FEWEST_BINS = 2.0  # that a window must be worth, if they were usable all over it

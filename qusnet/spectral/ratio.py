@@ -7,7 +7,7 @@ from torch import Tensor
 
 from qusnet.batch import Batch
 from qusnet.spectral.band import EchoShape, echo_shape, noise_spectra, usable
-from qusnet.spectral.blocks import BINS_PER_UNIT, DECIBELS_PER_LN, TINY, BlockSpectra
+from qusnet.spectral.blocks import BINS_PER_UNIT, DECIBELS_PER_LN, TINY, BlockSpectra, in_decibels
 from qusnet.spectral.lines import most_likely
 
 _WINDOW_VARIANCE = 1 / 3  # of a Hann window's power response, in squared bins
@@ -16,7 +16,7 @@ _LEAST_ECHO = 0.01  # of a bin's power, however much of it seems to be noise
 _NARROWEST = 2.0  # bins; a narrower band has no slope to speak of
 _OUTLYING = 7.0  # dB from the level of its row and column: a wire or a cyst. Speckle's deviation is 1 to 2
 _SIDE_TERMS = 3  # of the polynomial in depth by which a column differs from its row; more would follow the speckle
-_RIDGE = 1e-3
+_RIDGE = 1e-3  # so that a column without usable blocks departs by nothing
 
 
 class Expected(NamedTuple):
@@ -41,10 +41,6 @@ class Expected(NamedTuple):
         echoes = EchoShape(*(values.to(device) for values in self.echoes))
         tensors = {name: values.to(device) for name, values in self._asdict().items() if name != "echoes"}
         return Expected(**tensors, echoes=echoes)
-
-
-def in_decibels(power: Tensor) -> Tensor:
-    return DECIBELS_PER_LN * power.clamp(min=TINY).log()
 
 
 def _without_noise(power: Tensor, noise: Tensor) -> Tensor:

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from qusnet.mapping.spectra import SpectralSource
-from qusnet.scan.masks.mask import WHOLE_SCAN, Mask
+from qusnet.scan.masks.mask import Mask, whole_scan
 from qusnet.scan.scan import Scan
 from qusnet.spectral.backscatter import Scattering, corrected
-from qusnet.spectral.blocks import TINY
+from qusnet.spectral.blocks import TINY, in_decibels
 from qusnet.spectral.lines import least_squares
-from qusnet.spectral.ratio import Ratio, in_decibels
+from qusnet.spectral.ratio import Ratio
 
 _FRAMES = 4  # those with the most of the mask
 _DRAWN = 0.1  # of the greatest weight, that a frequency or a depth must have
@@ -72,7 +72,7 @@ def _spectrum(
 
 def region_spectra(source: SpectralSource, scan: Scan, mask: Mask | None, device: torch.device) -> list[RegionSpectrum]:
     """Of each region that has a usable band."""
-    mask = mask or Mask(np.ones((1, *scan.shape[1:]), np.uint8), {1: WHOLE_SCAN})
+    mask = mask or whole_scan(scan.shape)
     labels, grid = np.broadcast_to(mask.labels, scan.shape), source.calibration.grid
     assert scan.geometry.depth_step
     depths = scan.geometry.start_depth + torch.arange(grid.rows, device=device) * (grid.hop * scan.geometry.depth_step)

@@ -26,7 +26,8 @@ from qusnet.training.classifier_scores import ClassifiedPatches, classifier_metr
 from qusnet.training.data import BatchData
 from qusnet.training.map_scores import map_metrics, map_results, score_frames
 from qusnet.training.spectral_scores import score_split
-from qusnet.training.tasks import MapTask, SpectralTask, concatenated, with_targets
+from qusnet.training.stages import task_class_of
+from qusnet.training.tasks import concatenated, with_targets
 
 _EXAMPLE_PATCHES = 8
 _SIMULATED_MAPS = (ALPHA, "nakagami_m", "hk_k", "hk_sigma")
@@ -148,8 +149,7 @@ def _mapped_frames(network: Mapper, data: BatchData, split: str, device: torch.d
 
 def _validate_map_network(network: Mapper | SpectralNet, data: BatchData, device: torch.device) -> dict[str, float]:
     """The scores that training watches, for the weights that were kept."""
-    kind = MapTask if isinstance(network, Mapper) else SpectralTask
-    task = kind(network, network.answering, data, optimizer=None).to(device).eval()
+    task = task_class_of(network)(network, network.answering, data, optimizer=None).to(device).eval()
     parts = [task.results(network(batch), batch) for batch in task.prepared("val")]
     return {f"val/{name}": value for name, value in task.scores(concatenated(parts)).items()}
 

@@ -125,7 +125,7 @@ def planned_stages(config: DictConfig, network: Network) -> list[str]:
     return [stage for stage in network.stages if stage in wanted]
 
 
-def _task_class(network: Network) -> type[Task]:
+def task_class_of(network: Network) -> type[Task]:
     if isinstance(network, ClassicalClassifier):
         return ClassicalTask
     if isinstance(network, SpectralNet):
@@ -137,7 +137,7 @@ def _new_task(config: DictConfig, network: Network, stage: str, data: BatchData)
     optimizer = build(config.model.optimizer)  # a functools.partial, which awaits the parameters
     if optimizer and "finetune" in config:
         optimizer.keywords["lr"] *= config.finetune.rate
-    task_class = _task_class(network)
+    task_class = task_class_of(network)
     return task_class(
         network,
         stage,

@@ -48,3 +48,8 @@ def label_frames(mask: Array, shape: Sequence[int]) -> NDArray:
 def present_labels(labels: NDArray) -> list[int]:
     counts = sum(np.bincount(frame.ravel(), minlength=MAX_LABELS + 1) for frame in labels)
     return [int(label) for label in np.flatnonzero(counts) if label]
+
+
+def whole_scan(shape: tuple[int, int, int]) -> Mask:
+    """The one region of a scan without a mask."""
+    return Mask(np.ones((1, *shape[1:]), np.uint8), {1: WHOLE_SCAN})

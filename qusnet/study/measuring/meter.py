@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
 from qusnet.mapping.pipeline import Chunk, MapPipeline
 from qusnet.mapping.windows import WindowSettings, WindowSource
 from qusnet.quantities import DENSITY, ENDINGS, HIGH, LOW, OF_FORM_FACTOR, SIGNAL_TO_NOISE, SPECTRAL
-from qusnet.scan.masks.mask import WHOLE_SCAN, Mask
+from qusnet.scan.masks.mask import Mask, whole_scan
 from qusnet.scan.prepared import Prepared
 from qusnet.scan.scan import Scan
 from qusnet.stats.catalogue import described
@@ -120,7 +119,7 @@ class RegionMeter:
         wants_opinions = settings.compensate and needs_opinion(self._pooled.values(), estimator)
         self._opinions = source_of_opinions(self._scan) if wants_opinions else None
 
-        mask = mask or Mask(np.ones((1, *self._scan.shape[1:]), np.uint8), {1: WHOLE_SCAN})
+        mask = mask or whole_scan(self._scan.shape)
         self._regions = mask.names
         self._views = {label: RegionView(self._scan, mask.labels == label, settings.compensate) for label in mask.names}
         self._groups: dict[int, _Group] = {}

@@ -85,8 +85,7 @@ class MeasurePlan:
 
     @property
     def spectral_names(self) -> list[str]:
-        named = [name for name in self.names if name in SPECTRAL]
-        return named or self.spectral.wanted(None if self.is_default else self.names, self.windows.reference)
+        return self.spectral.wanted(None if self.is_default else self.names, self.windows.reference)
 
     def spectral_source(self, scan: Scan) -> SpectralSource | None:
         names = self.spectral_names
